@@ -1,9 +1,12 @@
 import shutil
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch.nn import functional
 
@@ -28,9 +31,11 @@ def test_it_has_the_papers_parameters():
 @pytest.mark.parametrize("restore_detail", [True, False])
 @pytest.mark.parametrize("shape", [(8, 8), (168, 136)])
 @pytest.mark.parametrize("tile_values", [1, 1 << 30])
+@pytest.mark.parametrize("fewest_to_fold", [0, 1 << 30])
 def test_folded_and_in_tiles_it_equals_the_plain_network(
-    plain_network, restore_detail, shape, tile_values, monkeypatch
+    plain_network, restore_detail, shape, tile_values, fewest_to_fold, monkeypatch
 ):
+    monkeypatch.setattr(lgca_network, "_FEWEST_PIXELS_TO_FOLD", fewest_to_fold)
     monkeypatch.setattr(lgca_features, "_CPU_TILE_VALUES", tile_values)
     monkeypatch.setattr(lgca_network, "_LARGEST_STORED", tile_values)
     # The ramp gives each tile other channel means than the whole image's.
@@ -53,26 +58,43 @@ def test_in_tiles_it_has_the_plain_networks_gradients(plain_network, count, monk
     assert (ours - theirs).norm() < 1e-3 * theirs.norm()
 
 
-@pytest.mark.parametrize(("precision", "grey_levels"), [("auto", 1), ("bfloat16", 3)])
-def test_reduced_precision_stays_near_float32(precision, grey_levels, monkeypatch):
+def test_bfloat16_stays_near_float32(monkeypatch):
     monkeypatch.setattr("napari_medfuse.methods.lgca_cae.has_fast_bfloat16", lambda _: True)
-    mri, ct = mf.sample("MRI"), mf.sample("CT")
-    reduced, exact = (mf.fuse(mri, ct, "lgca-cae", precision=x) for x in (precision, "float32"))
-    assert 0 < np.quantile(abs(reduced.data - exact.data), 0.999) < grey_levels / 255
+    fuse = partial(mf.fuse, mf.sample("MRI"), mf.sample("CT"), "lgca-cae")
+    assert 0 < np.quantile(abs(fuse(precision="bfloat16").data - fuse().data), 0.999) < 3 / 255
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.integers(1, 12), st.integers(1, 12), st.integers(0, 2**16), st.sampled_from([0, 0.3]))
+def test_a_background_that_is_skipped_equals_the_plain_networks(
+    plain_network, rows, columns, seed, level
+):
+    random = np.random.default_rng(seed)
+    a, b = np.full((2, 8 * rows, 8 * columns), level)
+    for image in (a, b, b):
+        top, left = random.integers(image.shape)
+        image[top : top + random.integers(1, 9), left : left + random.integers(1, 200)] = 1
+    with mock.patch.object(lgca_network, "_FEWEST_PIXELS_TO_FOLD", 0):
+        fused = mf.fuse(a, b, "lgca-cae", device="cpu")
+    np.testing.assert_allclose(fused, plain_network.fuse(a, b), atol=1e-4)
+
+
+def test_the_default_keeps_the_plain_result_on_the_hardest_edges(plain_network):
+    a, b = np.kron(np.random.default_rng(0).random((2, 24, 24)) > 0.5, np.ones((7, 7)))
+    np.testing.assert_allclose(mf.fuse(a, b, "lgca-cae"), plain_network.fuse(a, b), atol=1e-4)
+
+
+def test_without_onednn_it_gives_the_same(plain_network, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    a, b = texture((128, 136), 1), texture((128, 136), 2)
+    np.testing.assert_allclose(mf.fuse(a, b, "lgca-cae"), plain_network.fuse(a, b), atol=1e-4)
 
 
 @pytest.mark.parametrize("restore_detail", [True, False])
 def test_a_huge_images_float16_features_stay_near_float32(restore_detail, monkeypatch):
-    monkeypatch.setattr("napari_medfuse.methods.lgca_cae.has_fast_bfloat16", lambda _: False)
     monkeypatch.setattr("napari_medfuse.methods.lgca_cae._MOST_PIXELS_IN_FLOAT32", 0)
     fuse = partial(mf.fuse, texture(), texture(seed=1), "lgca-cae", restore_detail=restore_detail)
     assert 0 < abs(fuse().data - fuse(precision="float32").data).max() < 0.5 / 255
-
-
-def test_the_papers_rule_keeps_to_float32_by_default(monkeypatch):
-    monkeypatch.setattr("napari_medfuse.methods.lgca_cae.has_fast_bfloat16", lambda _: True)
-    fuse = partial(mf.fuse, texture(), texture(seed=1), "lgca-cae", restore_detail=False)
-    np.testing.assert_array_equal(fuse(), fuse(precision="float32"))
 
 
 def test_fusing_leaves_torchs_random_state_alone(tmp_path):

@@ -14,9 +14,10 @@ from napari_medfuse.methods.weight_files import SHIPPED, Metadata, Network, Weig
 from napari_medfuse.progress import part, steps
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
-    from napari_medfuse.methods.lgca_network import Dtypes, LgcaAutoencoder
+    from napari_medfuse.methods.lgca_network import LgcaAutoencoder
 
 WEIGHTS = SHIPPED / "lgca-cae.safetensors"
 _MOST_PIXELS_IN_FLOAT32 = 1 << 23  # beyond it, auto stores features in float16, to halve the memory
@@ -27,8 +28,8 @@ class LgcaCaeOptions:
     restore_detail: bool = True
     """Add back the fine detail that the autoencoder loses. Off is the paper's rule."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """On CPUs with bfloat16, auto uses it where 99.9% of pixels stay within a grey level of
-    float32. bfloat16 uses it throughout, which is faster and moves a pixel by up to a few."""
+    """auto is float32, but holds a huge image's features in float16. bfloat16, on a CPU that has
+    it, moves a pixel by up to a few grey levels."""
     weights: WeightsFile = None
     """Weights that you trained: their name or their file. The default is the shipped ones."""
 
@@ -42,24 +43,14 @@ def _build(metadata: Metadata) -> LgcaAutoencoder:
 NETWORK = Network("lgca-cae", WEIGHTS, _build)
 
 
-def _is_reduced(images: Tensor, options: LgcaCaeOptions) -> bool:
-    # Restoring the detail also takes back most of the encoder's rounding.
-    allowed = (
-        options.restore_detail if options.precision == "auto" else options.precision != "float32"
-    )
-    return allowed and has_fast_bfloat16(images.device)
-
-
-def _dtypes(images: Tensor, options: LgcaCaeOptions) -> Dtypes:
+def _dtypes(images: Tensor, options: LgcaCaeOptions) -> tuple[torch.dtype, torch.dtype]:
+    """To work in, and to store features in."""
     import torch
 
-    from napari_medfuse.methods.lgca_network import Dtypes
-
-    dtype = torch.bfloat16 if _is_reduced(images, options) else torch.float32
-    if options.precision != "auto":
-        return Dtypes(dtype, dtype, dtype)
-    is_huge = images[0].numel() > _MOST_PIXELS_IN_FLOAT32
-    return Dtypes(dtype, torch.float32, torch.float16 if is_huge else torch.float32)
+    if options.precision == "bfloat16" and has_fast_bfloat16(images.device):
+        return torch.bfloat16, torch.bfloat16
+    is_huge = options.precision != "float32" and images[0].numel() > _MOST_PIXELS_IN_FLOAT32
+    return torch.float32, torch.float16 if is_huge else torch.float32
 
 
 def _encode(
@@ -74,7 +65,7 @@ def _encode(
 
     network = NETWORK.load(options.weights, base.device)
     sources = [padded(base, STRIDE), padded(overlay, STRIDE)]
-    encodings = [network.encode(source, _dtypes(base, options)) for source in steps(sources)]
+    encodings = [network.encode(source, *_dtypes(base, options)) for source in steps(sources)]
     # The encodings come from a ReLU, so their sum is their l1 norm.
     of_base, of_overlay = (
         functional.avg_pool2d(encoding.sum(1, True, dtype=torch.float32), 3, 1, 1) + 1e-12
@@ -94,26 +85,27 @@ def lgca_cae(base: Tensor, overlay: Tensor, options: LgcaCaeOptions) -> Tensor:
     import torch
 
     from napari_medfuse.methods.lgca_features import Features
-    from napari_medfuse.methods.lgca_network import STRIDE
+    from napari_medfuse.methods.lgca_network import STRIDE, can_fold
 
-    if _is_reduced(base, options) and len(base) > 1:  # batching would move the rounding
+    dtype, _ = _dtypes(base, options)
+    # In bfloat16, batching would move the rounding.
+    if len(base) > 1 and (can_fold(base) or dtype == torch.bfloat16):
         pairs = list(zip(base.split(1), overlay.split(1), strict=True))
         return torch.cat([lgca_cae(*pair, options) for pair in steps(pairs)])
     network = NETWORK.load(options.weights, base.device)
     with part(0, 0.8):
         sources, encodings, share = _encode(base, overlay, options)
-    dtype = _dtypes(base, options).mix
     fused = _enlarged(share, sources[0])  # each tile's result replaces its weights
     with part(0.8, 1):
         for tile in steps(Features.of(encodings[0]).tiles()):
             pixels = np.s_[:, :, *(slice(STRIDE * x.start, STRIDE * x.stop) for x in tile)]
-            of_base, of_overlay = (each[:, :, *tile].to(dtype) for each in encodings)
-            blend = of_base.float().lerp(of_overlay.float(), share[:, :, *tile])
-            decoded = network.decode(blend.to(dtype))
+            of_base, of_overlay = (network.widen(x[:, :, *tile].to(dtype)) for x in encodings)
+            blend = of_base.float().lerp(of_overlay.float(), share[:, 0, *tile, None])
+            decoded = network.finish(blend.to(dtype))
             if options.restore_detail:
-                lost = sources[0][pixels] - network.decode(of_base)
+                lost = sources[0][pixels] - network.finish(of_base)
                 decoded += lost.lerp_(
-                    sources[1][pixels] - network.decode(of_overlay), fused[pixels]
+                    sources[1][pixels] - network.finish(of_overlay), fused[pixels]
                 )
             fused[pixels] = decoded
     return fused[..., : base.shape[-2], : base.shape[-1]]

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_medfuse.methods.blocks import large_empty, spans
+from napari_medfuse.methods.products import multiply
 from napari_medfuse.progress import steps
+
+GAUSSIAN = 0.25, 0.5, 0.25
+"""The taps, along one axis, of the blur in LGCA pooling."""
 
 _CPU_TILE_VALUES = 1 << 20
 _GPU_TILE_VALUES = 1 << 25
@@ -60,10 +63,10 @@ class Features(NamedTuple):
 
 
 def mix_channels(images: Tensor, matrices: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A 1×1 convolution of channels-last images, by (N or 1, outputs, inputs) matrices."""
-    if images.is_cpu and len(matrices) == 1 and torch.backends.mkldnn.is_available():
-        # The dilation changes nothing but the library: oneDNN is twice as fast as MKL on AMD.
-        return functional.conv2d(images, matrices[0, :, :, None, None], bias, dilation=2)
-    values, matrices = images.flatten(2).mT, matrices.mT.expand(len(images), -1, -1)
-    mixed = values @ matrices if bias is None else torch.baddbmm(bias, values, matrices)
+    """A 1×1 convolution of channels-last images, by (N, outputs, inputs) matrices."""
+    values = images.flatten(2).mT
+    if len(matrices) == 1:
+        mixed = multiply(values[0], matrices.mT, bias)[None]
+    else:
+        mixed = values @ matrices.mT if bias is None else torch.baddbmm(bias, values, matrices.mT)
     return mixed.unflatten(1, images.shape[2:]).permute(0, 3, 1, 2)

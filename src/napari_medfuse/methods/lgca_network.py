@@ -8,43 +8,45 @@ because everything from a stage's input to its ReLU is linear:
 - The gates and the Laplacian's subtraction fold into the 1×1 convolution.
 - The first stage's 64 channels are mixtures of a pixel's nine neighbours and a constant, so it
   blurs those ten and folds its 3×3 convolution into the 1×1 one too.
+- For one image on a CPU, a whole stage folds into one convolution: see `lgca_folding.py`.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise, starmap
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_medfuse.methods.lgca_features import Features, mix_channels
+from napari_medfuse.methods.lgca_features import GAUSSIAN, Features, mix_channels
+from napari_medfuse.methods.products import multiply
 from napari_medfuse.progress import checkpoint, part
 
 STRIDE = 8
 """Pixels to a side of one position of the encoding. Image sides must be multiples of it."""
 
+Pool = Callable[[Tensor], Tensor]
+"""What a stage does to a tile of the images that it was given."""
+
+_CHANNELS = 1, 64, 128, 256
 _WHITE = 0.8  # as the network sees it: tanh never reaches 1, and blends badly near it
-_EDGE_TAP = 0.25  # of the Gaussian, whose taps are (1, 2, 1)/4
 _REDUCTION = 16
 _LARGEST_STORED = 1 << 27  # values; a larger first stage is computed twice instead
+_FEWEST_PIXELS_TO_FOLD = 1 << 14  # below it, folding costs more than it saves
 
 
-class Dtypes(NamedTuple):
-    """Of a stage's 3×3 convolution, of the rest of its work, and of its result."""
-
-    convolution: torch.dtype
-    mix: torch.dtype
-    output: torch.dtype
+def can_fold(images: Tensor) -> bool:
+    """Whether these (N, 1, H, W) images are encoded faster one by one, with folded stages."""
+    is_large = images[0].numel() >= _FEWEST_PIXELS_TO_FOLD
+    return is_large and images.is_cpu and torch.is_inference_mode_enabled()
 
 
-def _convolution(kernel: Tensor, bias: Tensor, dtypes: Dtypes) -> Callable[[Tensor], Tensor]:
-    dtype, layout = dtypes.convolution, torch.channels_last
+def _convolution(kernel: Tensor, bias: Tensor, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    layout = torch.channels_last
     kernel, bias = kernel.to(dtype, memory_format=layout), bias.to(dtype)
-    return lambda tile: (
-        functional.conv2d(tile.to(dtype), kernel, bias, padding=1)
-        .contiguous(memory_format=layout)
-        .to(dtypes.mix)
+    return lambda tile: functional.conv2d(tile.to(dtype), kernel, bias, padding=1).contiguous(
+        memory_format=layout
     )
 
 
@@ -54,7 +56,7 @@ def _mean_weights(size: int, like: Tensor) -> Tensor:
     The first index is after and before the Gaussian; the second is the convolution's tap.
     """
     weights = like.new_ones(2, size)
-    weights[0, 0] = weights[0, -1] = 1 - _EDGE_TAP  # the rest spills into the zero padding
+    weights[0, 0] = weights[0, -1] = 1 - GAUSSIAN[0]  # the rest spills into the zero padding
     return functional.pad(weights, (1, 1)).unfold(1, size, 1).flip(1)
 
 
@@ -76,22 +78,26 @@ class LgcaStage(nn.Module):
         self.excite = nn.Linear(2 * channels // _REDUCTION, 2 * channels)
         self.mix = nn.Conv2d(2 * channels, channels, 1)
 
-    def forward(self, images: Features, dtypes: Dtypes) -> Features:
+    def forward(self, images: Features, dtype: torch.dtype, fold: bool) -> Pool:
         inputs, device = images.like.shape[1], images.like.device
         assert self.conv.bias is not None
         assert self.mix.bias is not None
         kernel, bias = self.conv.weight, self.conv.bias
         on_gaussian, on_laplacian = (self.mix.weight.flatten(1) * self._gates(images)).chunk(2, 2)
         mixes = [on_gaussian - on_laplacian, on_laplacian]
+        if fold:
+            from napari_medfuse.methods.lgca_folding import folded_stage  # it loads numba
+
+            return folded_stage(kernel, bias, mixes, self.mix.bias)
         if inputs == 1:
             folded = torch.cat([kernel.flatten(1), bias[:, None]], 1)
             mixes = [mix @ folded for mix in mixes]
             neighbours = torch.eye(10, device=device)
             kernel, bias = neighbours[:, :9].reshape(10, 1, 3, 3), neighbours[:, 9]
 
-        convolve, dtype = _convolution(kernel, bias, dtypes), dtypes.mix
-        taps = torch.full((3,), _EDGE_TAP, dtype=dtype, device=device)
-        taps[1] = 1 - 2 * _EDGE_TAP
+        convolve = _convolution(kernel, bias, dtype)
+        taps = torch.full((3,), GAUSSIAN[0], dtype=dtype, device=device)
+        taps[1] = GAUSSIAN[1]
         gaussian = taps.outer(taps).repeat(len(kernel), 1, 1, 1)
         on_blurred, on_sharp = (mix.to(dtype) for mix in mixes)
         offset = self.mix.bias.to(dtype)
@@ -107,7 +113,7 @@ class LgcaStage(nn.Module):
                 mixed += mix_channels(blurred, on_blurred)
             return functional.avg_pool2d(mixed.relu_(), 2)
 
-        return images.pooled(pool, len(offset), dtypes.output)
+        return pool
 
     def _gates(self, images: Features) -> Tensor:
         """Squeeze and excitation's weights for the Gaussian and Laplacian channels: (N, 1, 2C)."""
@@ -133,11 +139,9 @@ class PooledStage(nn.Module):
         super().__init__()
         self.conv, self._pool = nn.Conv2d(inputs, channels, 3, padding=1), pool
 
-    def forward(self, images: Features, dtypes: Dtypes) -> Features:
-        convolve = _convolution(self.conv.weight, self.conv.get_parameter("bias"), dtypes)
-        return images.pooled(
-            lambda tile: self._pool(convolve(tile).relu(), 2), self.conv.out_channels, dtypes.output
-        )
+    def forward(self, images: Features, dtype: torch.dtype, fold: bool) -> Pool:
+        convolve = _convolution(self.conv.weight, self.conv.get_parameter("bias"), dtype)
+        return lambda tile: self._pool(convolve(tile).relu(), 2)
 
 
 _STAGES: dict[str, Callable[[int, int], nn.Module]] = {
@@ -155,43 +159,53 @@ class LgcaAutoencoder(nn.Module):
         if pooling not in _STAGES:
             raise ValueError(f"its pooling {pooling!r:.40} is none of {', '.join(_STAGES)}")
         stage = _STAGES[pooling]
-        self.encoder = nn.ModuleList([stage(1, 64), stage(64, 128), stage(128, 256)])
+        self.encoder = nn.ModuleList(starmap(stage, pairwise(_CHANNELS)))
         self.decoder = nn.ModuleList(
             nn.ConvTranspose2d(inputs, outputs, 2, stride=2)
-            for inputs, outputs in ((256, 128), (128, 64), (64, 1))
+            for inputs, outputs in pairwise(reversed(_CHANNELS))
         )
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images))
 
-    def encode(self, images: Tensor, dtypes: Dtypes | torch.dtype = torch.float32) -> Tensor:
-        """The first stage always runs in float32: it is cheap, and its rounding costs most."""
-        dtypes = dtypes if isinstance(dtypes, Dtypes) else Dtypes(dtypes, dtypes, dtypes)
+    def encode(
+        self, images: Tensor, dtype: torch.dtype = torch.float32, stored: torch.dtype | None = None
+    ) -> Tensor:
+        """Work in `dtype`, and keep the later stages' results in `stored` if that is given.
+
+        The first stage always runs in float32: it is cheap, and its rounding costs most.
+        """
         features = Features.of(images * _WHITE)
-        first, second = Dtypes(torch.float32, torch.float32, dtypes.convolution), dtypes
-        if dtypes.convolution != torch.float32:  # the next stage would round it anyway
-            second = dtypes._replace(output=dtypes.convolution)
-        for index, stage in enumerate(self.encoder):
+        fold = dtype == torch.float32 and len(images) == 1 and can_fold(images)
+        for index, (stage, channels) in enumerate(zip(self.encoder, _CHANNELS[1:], strict=True)):
             with part(index / 3, (index + 1) / 3):
-                features = stage(features, (first, second, dtypes)[index])
+                pool = stage(features, dtype if index else torch.float32, fold)
+                features = features.pooled(pool, channels, stored if index and stored else dtype)
                 if index or features.like[0].numel() <= _LARGEST_STORED:
                     features = Features.of(features.stored())
         return features.like
 
     def decode(self, encoding: Tensor) -> Tensor:
         """(N, 256, h, w) to float32 (N, 1, 8h, 8w)."""
-        count, _, height, width = encoding.shape
-        # The 2×2 kernels don't overlap, so each layer is a matrix product that makes four
-        # positions of one, and the positions are sorted into an image once, at the end.
-        values = encoding.permute(0, 2, 3, 1)
-        for depth, layer in enumerate(self.decoder):
-            matrix = layer.get_parameter("weight").permute(2, 3, 1, 0).flatten(0, 2)
-            # bfloat16 can't hold 256 grey levels, so the last layer runs in float32.
-            dtype = torch.float32 if depth == 2 else encoding.dtype
-            matrix, bias = matrix[None].to(dtype), layer.get_parameter("bias").repeat(4).to(dtype)
-            values = (values.relu_() if depth else values).reshape(1, -1, width, matrix.shape[2])
-            values = mix_channels(values.permute(0, 3, 1, 2).to(dtype), matrix, bias).permute(
-                0, 2, 3, 1
-            )
-        blocks = (values.tanh() / _WHITE).reshape(count, height, width, 2, 2, 2, 2, 2, 2)
-        return blocks.permute(0, 1, 3, 5, 7, 2, 4, 6, 8).reshape(count, 1, -1, STRIDE * width)
+        return self.finish(self.widen(encoding))
+
+    def widen(self, encoding: Tensor) -> Tensor:
+        """The decoder's first layer, to (N, h, w, 512). It is linear, so a blend may follow it."""
+        return self._layer(0, encoding.permute(0, 2, 3, 1))
+
+    def finish(self, widened: Tensor) -> Tensor:
+        """The rest of the decoder. It overwrites its input."""
+        # bfloat16 can't hold 256 grey levels, so the last layer runs in float32.
+        values = self._layer(2, self._layer(1, widened.relu_()).relu_().float())
+        values = ((2 * values).sigmoid() - 0.5) * (2 / _WHITE)  # torch's tanh is far slower
+        quarters = torch.arange(STRIDE**2, device=values.device).view([2] * 6)
+        in_rows = values.index_select(3, quarters.permute(0, 2, 4, 1, 3, 5).flatten())
+        return in_rows.unflatten(3, (STRIDE, -1)).transpose(2, 3).flatten(3).flatten(1, 2)[:, None]
+
+    def _layer(self, depth: int, values: Tensor) -> Tensor:
+        # The 2×2 kernels don't overlap, so a layer is a matrix product that makes four positions
+        # of one. They are sorted into an image once, at the end.
+        weight, bias = (each.to(values.dtype) for each in self.decoder[depth].parameters())
+        matrix = weight.permute(0, 2, 3, 1).flatten(1)[None]
+        quarters = multiply(values.reshape(-1, len(weight)), matrix, bias.repeat(4))
+        return quarters.reshape(*values.shape[:3], -1)
