@@ -77,12 +77,11 @@ class Display:
             alpha = alpha.clip(0, 1)
         # Wide types may sit on an offset that float32 would round the signal away from.
         is_plain = values.itemsize <= 2 and high - low > 1e-30 and max(-low, high) < 1e30
-        levels: np.ndarray = values.astype(np.float32 if is_plain else np.float64)
         with np.errstate(over="ignore"):
-            levels -= low
+            levels = np.subtract(values, low, dtype=np.float32 if is_plain else np.float64)
             levels /= high - low
-        levels = levels.clip(0, 1, out=levels).astype(np.float32, copy=False)
-        levels = levels.reshape(*values.shape[:2], -1)
+            levels = levels.astype(np.float32, copy=False)
+        levels = levels.clip(0, 1, out=levels).reshape(*values.shape[:2], -1)
 
         opacity: Any = alpha
         if values.dtype.kind == "f" and (missing := np.isnan(levels)).any():

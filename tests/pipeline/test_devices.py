@@ -11,6 +11,7 @@ from napari_medfuse.devices import resolve_device
 from napari_medfuse.methods import METHODS, colour, pcnn
 from napari_medfuse.metric_catalogue import METRICS
 from napari_medfuse.metrics import measure
+from napari_medfuse.pipeline.painting import Source, paint
 
 
 @pytest.fixture
@@ -84,11 +85,9 @@ def test_no_tensor_strays_from_the_device(method):
     grey, rgb = (torch.empty(2, channels, 45, 50, device="meta") for channels in (1, 3))
     chosen = METHODS[method]
     fused = chosen.fuse(grey, colour.luminance(rgb, chosen.luminance), chosen.options())
-    fused = colour.with_chroma(fused, colour.merged_chroma([rgb, rgb], chosen.luminance))
-    assert (fused.shape, fused.device.type) == (rgb.shape, "meta")
-    assert {value.device.type for value in measure(fused.double(), list(METRICS)).values()} == {
-        "meta"
-    }
+    painted = paint(fused, Source(grey, grey), Source(rgb, grey), None, (0.5, 0), eight_bit=True)
+    assert (painted.shape, painted.device.type) == ((2, 45, 50, 3), "meta")
+    assert all(value.is_meta for value in measure(painted.movedim(3, 1), list(METRICS)).values())
 
 
 class HostTensors(TorchFunctionMode):
@@ -96,11 +95,12 @@ class HostTensors(TorchFunctionMode):
 
     def __init__(self):
         super().__init__()
-        self.calls = []
+        self.calls, self.dtypes = [], set()
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         result = function(*arguments, **options or {})
         tensors = [each for each in (*arguments, result) if isinstance(each, torch.Tensor)]
+        self.dtypes |= {each.dtype for each in tensors if each.is_meta}
         uploads = function in (torch.tensor, torch.as_tensor, torch.Tensor.new_tensor)
         if uploads or any(each.is_cpu and each.numel() > 1 for each in tensors):
             self.calls.append(function)
@@ -117,12 +117,64 @@ def test_a_warm_kernel_neither_uploads_nor_reads_back(method):
     assert seen.calls == []
 
 
+def test_no_kernel_needs_the_float64_that_mps_lacks(method):
+    chosen, grey = METHODS[method], torch.empty(2, 1, 66, 61, device="meta")
+    with HostTensors() as seen:
+        chosen.fuse(grey, grey, chosen.options(**{"iterations": 2} if "pcnn" in method else {}))
+    assert torch.float32 in seen.dtypes
+    assert not seen.dtypes & {torch.float64, torch.complex128}
+
+
 def test_warm_metrics_neither_upload_nor_read_back():
     triple = torch.empty(2, 3, 45, 50, dtype=torch.uint8, device="meta")
     for _ in ("cold", "warm"):
         with HostTensors() as seen:
             measure(triple, list(METRICS))
     assert seen.calls == []
+
+
+class TensorFloat32(TorchFunctionMode):
+    """Rounds a convolution's operands to ten bits, as cuDNN does by default."""
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if function is torch.conv2d:
+            rounded = (
+                (x.view(torch.int32) + 0x1000 & ~0x1FFF).view(x.dtype) for x in arguments[:2]
+            )
+            arguments = *rounded, *arguments[2:]
+        return function(*arguments, **options or {})
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """A function after which CPU tensors take every branch that a GPU's would."""
+    return lambda: monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+
+
+def test_the_gpus_code_gives_the_cpus_image_and_metrics(method, as_on_a_gpu):
+    base, overlay = colours8((2, 130, 135)), np.float32(texture((2, 130, 135)))
+    overlay[:, :20, 50:] = np.nan
+    pair = base, mf.Volume(overlay).shown(colormap="hot")
+    options = {"evaluations": 4} if "sfla" in method else {}
+    on_cpu = mf.fuse(*pair, method, device="cpu", **options)
+    scores = mf.score(*pair, on_cpu, device="cpu")
+    as_on_a_gpu()
+    differences = abs(levels(mf.fuse(*pair, method, device="cpu", **options)) - levels(on_cpu))
+    assert differences.mean() < 0.01
+    assert np.quantile(differences, 0.999) <= 1
+    assert mf.score(*pair, on_cpu, device="cpu") == pytest.approx(scores, rel=1e-6)
+
+
+@pytest.mark.parametrize("network", ["learned-pyramid", "lgca-cae"])
+def test_cudas_reduced_precision_keeps_within_a_grey_level(network, as_on_a_gpu):
+    random = np.random.default_rng(0)
+    noise, squares = random.random((2, 84, 84)), random.random((2, 12, 12)) > 0.5
+    pair = np.stack([noise, np.kron(squares, np.ones((7, 7)))], 1)
+    exact = mf.fuse(*pair, network, device="cpu").data
+    as_on_a_gpu()
+    with TensorFloat32():
+        errors = 255 * abs(mf.fuse(*pair, network, device="cpu").data - exact)
+    assert 0.01 < np.quantile(errors, 0.999) < 1
 
 
 def test_the_gpus_pcnn_gives_the_same_search_and_image(monkeypatch):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_medfuse.methods.pyramid_features import CHANNELS, features_of
+from napari_medfuse.methods.resizing import add_doubled, enlarge, halve
 
 STRIDE = 8
 REACH = 72
@@ -22,30 +23,19 @@ _ALIKE = 0.04  # of the sources' sum
 _NO_MAGNITUDE = 1e-4
 
 
-def _halve(images: Tensor) -> Tensor:
-    """Filter with 1 3 3 1 and keep every second pixel. Slices are faster than a convolution."""
-    x = functional.pad(images, (1, 1, 1, 1), mode="replicate")
-    x = (x[..., :-3:2, :] + x[..., 3::2, :]).add_(x[..., 1:-2:2, :] + x[..., 2:-1:2, :], alpha=3)
-    return (x[..., :-3:2] + x[..., 3::2]).add_(x[..., 1:-2:2] + x[..., 2:-1:2], alpha=3).div_(64)
-
-
-def _enlarge(images: Tensor, factor: int = 2) -> Tensor:
-    return functional.interpolate(images, scale_factor=factor, mode="bilinear")
-
-
 def split(pair: Tensor) -> tuple[list[Tensor], list[Tensor]]:
     """The Gaussian levels, and the four Laplacian bands. Both run from fine to coarse."""
     levels = [pair]
     for _ in range(3):
-        levels.append(_halve(levels[-1]))
-    details = [fine - _enlarge(coarse) for fine, coarse in pairwise(levels)]
+        levels.append(halve(levels[-1]))
+    details = [fine - enlarge(coarse) for fine, coarse in pairwise(levels)]
     return levels, [*details, levels[-1]]
 
 
 def merge(bands: list[Tensor]) -> Tensor:
     image = bands[-1]
     for band in reversed(bands[:-1]):
-        image = _enlarge(image).add_(band)
+        image = enlarge(image).add_(band)
     return image
 
 
@@ -126,7 +116,7 @@ class PyramidNetwork(nn.Module):
         ):
             score, features = head(features).split([2, skip.shape[1]], 1)
             scores.append(score.float().contiguous())
-            features = layer(functional.interpolate(features, scale_factor=2).add_(skip)).relu_()
+            features = layer(add_doubled(skip, features)).relu_()
         finest, second = self.from_half(features).float().split([8, 2], 1)
         finest = finest.unflatten(1, (2, 2, 2)).permute(0, 3, 4, 1, 5, 2)
         scores = [finest.reshape(bands[0].shape), second.contiguous(), *scores[::-1]]
@@ -135,7 +125,7 @@ class PyramidNetwork(nn.Module):
 
 def unlikeness(levels: list[Tensor]) -> Tensor:
     """0 where the sources agree all around, rising to 1 where they differ: (N, 1, H, W)."""
-    difference = _halve(_halve((levels[1][:, :1] - levels[1][:, 1:]).abs()))
+    difference = halve(halve((levels[1][:, :1] - levels[1][:, 1:]).abs()))
     allowed = _ALIKE * (levels[3][:, :1] + levels[3][:, 1:]) + _NO_MAGNITUDE
     unlike = (difference / allowed).clamp_max(1).square()
-    return _enlarge(unlike, STRIDE)
+    return enlarge(unlike, STRIDE)

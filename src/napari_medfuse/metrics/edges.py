@@ -23,10 +23,8 @@ def _edge_maps(strip: Tensor) -> list[Tensor]:
 
     # The tiny term vanishes beside any real edge, and keeps 0/0 and its gradient away.
     strength = (sobel_x * sobel_x).addcmul_(sobel_y, sobel_y).add_(1e-36).sqrt_()
-    vertical = _equal(sobel_x, 0)
-    angle = (
-        (sobel_y / (sobel_x + vertical)).atan().lerp_(strength.new_full((), math.pi / 2), vertical)
-    )
+    # atan(y/x), and π/2 where x is 0. torch's atan2 is the faster one.
+    angle = _equal(sobel_x, 0).addcmul_(sobel_y, sobel_x.sign()).atan2(sobel_x.abs())
 
     source, fusion = strength[:, :2], strength[:, 2:]
     ratio = torch.minimum(source, fusion) / torch.maximum(source, fusion)

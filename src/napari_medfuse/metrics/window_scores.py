@@ -1,14 +1,11 @@
-"""What one window scores, on scalars or tensors, and the CPU loop that numba compiles around it.
-
-They share a file because numba's cache notices a change only in the compiled function's own file.
-"""
+"""What one window scores, on scalars or tensors, and the CPU loop that numba compiles around it."""
 
 from typing import Any
 
 import numpy as np
-import torch
 from numba import njit
-from numba.extending import overload, register_jitable
+
+from napari_medfuse.compiled import above, formula, where
 
 SIMILARITY, INDICES, INFORMATION = range(3)
 MAPS = 8, 9, 8
@@ -24,45 +21,24 @@ _EPSILON = 1e-10
 _VIF_NOISE, _VIFF_NOISE = 2.0, 0.005 * 255**2
 
 _SCORES = 2, 4, 6
-_ROWS, _COLUMNS, _LONGEST_WINDOW = 32, 128, 20
+_ROWS, _COLUMNS, _LONGEST_WINDOW = 16, 128, 17
 _TILE = (_ROWS + _LONGEST_WINDOW) * (_COLUMNS + _LONGEST_WINDOW) + 8
 
-_formula = register_jitable(forceinline=True, error_model="numpy")
 
-
-def _where(condition: Any, chosen: Any, other: Any) -> Any:
-    return torch.where(condition, chosen, other)
-
-
-def _above(value: Any, floor: float, other: float) -> Any:
-    """The value where it is above the floor. Its gradient is much faster than `_where`'s."""
-    return torch.threshold(value, floor, other)
-
-
-@overload(_where, strict=False)
-def _scalar_where(*_: Any) -> Any:
-    return lambda condition, chosen, other: chosen if condition else other
-
-
-@overload(_above, strict=False)
-def _scalar_above(*_: Any) -> Any:
-    return lambda value, floor, other: other if value <= floor else value
-
-
-@_formula
+@formula
 def _spreads(means: Any) -> Any:
     """The variances of A, B and F, and the covariances of A with F and of B with F."""
     a, b, f, aa, bb, ff, af, bf = means[:8]
     return aa - a * a, bb - b * b, ff - f * f, af - a * f, bf - b * f
 
 
-@_formula
+@formula
 def _similar(x: Any, y: Any, variances: Any, covariance: Any, constants: Any) -> Any:
     c1, c2 = constants
     return (2 * x * y + c1) * (2 * covariance + c2) / ((x * x + y * y + c1) * (variances + c2))
 
 
-@_formula
+@formula
 def _similarity(means: Any) -> Any:
     """The SSIM of F to A, and to B."""
     (a, b, f), (of_a, of_b, of_f, with_a, with_b) = means[:3], _spreads(means)
@@ -72,12 +48,12 @@ def _similarity(means: Any) -> Any:
     )
 
 
-@_formula
+@formula
 def _unless_flat(spread: Any) -> Any:
-    return _where(abs(spread) > _FLAT, spread, 0.0)
+    return where(abs(spread) > _FLAT, spread, 0.0)
 
 
-@_formula
+@formula
 def _indices(means: Any) -> Any:
     """Cvejic's index and whether the window counts for it, then the same for Yang's."""
     (a, b, f), (of_a, of_b, of_f, with_a, with_b) = means[:3], _spreads(means)
@@ -89,27 +65,27 @@ def _indices(means: Any) -> Any:
 
     cvejic_counts = (with_a != 0) | (with_b != 0)
     # Windows that don't count get a weight of −1, and so a score of 0.
-    weight = _where(cvejic_counts, with_a, -1.0) / _where(cvejic_counts, with_a + with_b, 1.0)
-    cvejic = _where(weight < 0, 0.0, _where(weight > 1, 1.0, to_b + weight * (to_a - to_b)))
+    weight = where(cvejic_counts, with_a, -1.0) / where(cvejic_counts, with_a + with_b, 1.0)
+    cvejic = where(weight < 0, 0.0, where(weight > 1, 1.0, to_b + weight * (to_a - to_b)))
 
     yang_counts = of_a + of_b != 0
-    share = of_a / _above(of_a + of_b, 0.0, 1.0)
-    better = _where(to_a > to_b, to_a, to_b)
-    yang = _where(between >= 0.75, to_b + share * (to_a - to_b), better)
+    share = of_a / above(of_a + of_b, 0.0, 1.0)
+    better = where(to_a > to_b, to_a, to_b)
+    yang = where(between >= 0.75, to_b + share * (to_a - to_b), better)
     return cvejic, 1.0 * cvejic_counts, yang * yang_counts, 1.0 * yang_counts
 
 
-@_formula
+@formula
 def _channel(source: Any, fusion: Any, covariance: Any) -> Any:
     """F as a source times a gain, plus distortion: the gain, then the three variances."""
     related = (source > _EPSILON) & (fusion >= _EPSILON)
-    source = _above(source, _EPSILON, 0.0)
-    gain = _above(covariance * related, 0.0, 0.0) / (source + _EPSILON)
-    distortion = _above(fusion - gain * covariance, _EPSILON, _EPSILON)
+    source = above(source, _EPSILON, 0.0)
+    gain = above(covariance * related, 0.0, 0.0) / (source + _EPSILON)
+    distortion = above(fusion - gain * covariance, _EPSILON, _EPSILON)
     return gain, gain * gain * source, distortion, source
 
 
-@_formula
+@formula
 def _information(means: Any) -> Any:
     """Signal-to-noise ratios: for `vif`, kept of A and B, then offered; the same two for `viff`."""
     of_a, of_b, of_f, with_a, with_b = _spreads(means)
@@ -121,26 +97,40 @@ def _information(means: Any) -> Any:
         signal_b / (distortion_b + _VIF_NOISE),
         of_a * (1 / _VIF_NOISE),
         of_b * (1 / _VIF_NOISE),
-        _where(a_is_weaker, signal_a, signal_b)
-        / (_where(a_is_weaker, distortion_a, distortion_b) + _VIFF_NOISE),
-        _where(a_is_weaker, of_a, of_b) * (1 / _VIFF_NOISE),
+        where(a_is_weaker, signal_a, signal_b)
+        / (where(a_is_weaker, distortion_a, distortion_b) + _VIFF_NOISE),
+        where(a_is_weaker, of_a, of_b) * (1 / _VIFF_NOISE),
     )
 
 
 FORMULAS = _similarity, _indices, _information
 
 
+@njit(inline="always")
+def _filter_by(
+    count: int, line: np.ndarray, taps: np.ndarray, step: int, out: np.ndarray, size: int
+) -> None:
+    for at in range(size):
+        even = odd = 0.0
+        for tap in range(1, count, 2):
+            odd += taps[tap] * line[np.uint64(at + tap * step)]
+            even += taps[tap + 1] * line[np.uint64(at + (tap + 1) * step)]
+        out[at] = taps[0] * line[at] + odd + even
+
+
 @njit(fastmath={"contract"})
 def _filter(line: np.ndarray, taps: np.ndarray, step: int, out: np.ndarray, size: int) -> None:
-    """Correlate with taps that lie `step` apart. Four at a time keeps the sums in registers."""
-    for at in range(size):
-        out[at] = 0
-    for tap in range(0, len(taps), 4):
-        w, x, y, z = taps[tap], taps[tap + 1], taps[tap + 2], taps[tap + 3]
-        first, second = line[tap * step :], line[(tap + 1) * step :]
-        third, fourth = line[(tap + 2) * step :], line[(tap + 3) * step :]
-        for at in range(size):
-            out[at] += w * first[at] + x * second[at] + y * third[at] + z * fourth[at]
+    """Correlate with an odd number of taps that lie `step` apart. Constant counts are faster."""
+    if len(taps) == 17:
+        _filter_by(17, line, taps, step, out, size)
+    elif len(taps) == 11:
+        _filter_by(11, line, taps, step, out, size)
+    elif len(taps) == 9:
+        _filter_by(9, line, taps, step, out, size)
+    elif len(taps) == 7:
+        _filter_by(7, line, taps, step, out, size)
+    else:
+        _filter_by(len(taps), line, taps, step, out, size)
 
 
 @njit
@@ -167,14 +157,14 @@ def _score(maps: np.ndarray, kind: int, size: int) -> None:
             _store(maps, at, _information(_load(maps, at)))
 
 
-@_formula
+@formula
 def _load(maps: np.ndarray, at: int) -> Any:
     a, b, f = maps[at], maps[at + _TILE], maps[at + 2 * _TILE]
     aa, bb, ff = maps[at + 3 * _TILE], maps[at + 4 * _TILE], maps[at + 5 * _TILE]
     return a, b, f, aa, bb, ff, maps[at + 6 * _TILE], maps[at + 7 * _TILE], maps[at + 8 * _TILE]
 
 
-@_formula
+@formula
 def _store(maps: np.ndarray, at: int, scores: Any) -> None:
     for index in range(len(scores)):
         maps[at + index * _TILE] = scores[index]
@@ -194,11 +184,9 @@ def _total(scores: np.ndarray, rows: int, columns: int, pitch: int, of_logs: boo
 
 
 @njit(nogil=True, cache=True)
-def sum_scores(triple: np.ndarray, taps: np.ndarray, size: int, kind: int) -> np.ndarray:
-    """Sum each score over a float64 (3, H, W) triple, in tiles that stay in the cache.
-
-    The window has `size` taps, and zeros after them up to a multiple of four.
-    """
+def sum_scores(triple: np.ndarray, taps: np.ndarray, kind: int) -> np.ndarray:
+    """Sum each score over a float64 (3, H, W) triple, in tiles that stay in the cache."""
+    size = len(taps)
     height, width = triple.shape[1] - size + 1, triple.shape[2] - size + 1
     tile, maps = np.ones((4, _TILE)), np.empty(len(FACTORS) * _TILE)
     products, filtered, sums = np.zeros(_TILE), np.zeros(_TILE), np.zeros(_SCORES[kind])
@@ -226,12 +214,9 @@ def sum_scores(triple: np.ndarray, taps: np.ndarray, size: int, kind: int) -> np
 
 
 @njit(nogil=True, cache=True)
-def halve(images: np.ndarray, taps: np.ndarray, size: int) -> np.ndarray:
-    """Filter float64 (K, H, W) images, and keep the even rows and columns of the result.
-
-    `taps` are as for `sum_scores`.
-    """
-    count, height, width = images.shape
+def halve(images: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """Filter float64 (K, H, W) images, and keep the even rows and columns of the result."""
+    (count, height, width), size = images.shape, len(taps)
     halved = np.empty((count, (height - size) // 2 + 1, (width - size) // 2 + 1))
     down, across = np.zeros(width + len(taps)), np.empty(width)
     for image, row in np.ndindex(*halved.shape[:2]):

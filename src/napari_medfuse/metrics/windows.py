@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_medfuse.compiled import can_compile
 from napari_medfuse.devices import on_all_cores
 from napari_medfuse.metrics import window_scores
 from napari_medfuse.progress import checkpoint, steps
@@ -81,19 +82,15 @@ def halved(triple: Tensor, window: Window) -> Tensor:
     return torch.from_numpy(halves).to(real_dtype(triple))
 
 
-def can_compile(triple: Tensor) -> bool:
-    return triple.is_cpu and not triple.requires_grad
-
-
 def _run_compiled(
     kernel: Callable[..., np.ndarray], triple: Tensor, window: Window, *arguments: int
 ) -> list[np.ndarray]:
     """For each strip, what the kernel makes of each of the N triples, stacked."""
-    taps = np.append(window.taps, np.zeros(-window.size % 4))
+    taps = window.taps
 
     def run(strip: np.ndarray) -> np.ndarray:
         triples = np.ascontiguousarray(strip, np.float64)
-        return np.stack([kernel(each, taps, window.size, *arguments) for each in triples])
+        return np.stack([kernel(each, taps, *arguments) for each in triples])
 
     strips = [strip.numpy() for strip in in_strips(triple, window.size - 1)]
     with on_all_cores(run, strips) as results:

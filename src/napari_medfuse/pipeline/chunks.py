@@ -2,9 +2,8 @@
 
 import gc
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -60,19 +59,14 @@ def for_each_chunk(
     _keep_freed_memory()
     pixels = size * math.prod(pair.slice_shape)
     threads = min(torch.get_num_threads(), pair.slices // size, _PIXELS_IN_HAND // pixels)
-    if device.type == "cpu" and threads > 1 and math.prod(pair.grid) >= _FEWEST_PIXELS_FOR_THREADS:
-        with _surviving_memory_errors(), slice_threads(threads, work) as start:
-            _share_out(start, threads, size, done, wanted)
-        if not done.all():
-            gc.collect()  # a failed future and its traceback hold each other, and the tensors
+    is_shared = device.type == "cpu" and math.prod(pair.grid) >= _FEWEST_PIXELS_FOR_THREADS
+    if is_shared and threads > 1 and not _fits(_share_out, work, threads, size, done, wanted):
+        gc.collect()  # a failed future and its traceback hold each other, and the tensors
 
     while numbers := _next_run(done, wanted(), size):
-        finished, size = int(done.sum()), len(numbers) // 2  # should memory give out
-        with _surviving_memory_errors():
-            with part(finished / pair.slices, (finished + len(numbers)) / pair.slices):
-                work(numbers)
-            done[numbers], size = True, len(numbers)
-        if size == 0:  # raised out here, so that the failed chunk's tensors are freed
+        with part(done.mean(), done.mean() + len(numbers) / pair.slices):
+            done[numbers] = _fits(work, numbers)
+        if not done[numbers[0]] and not (size := len(numbers) // 2):
             raise out_of_memory(pair, device)
 
 
@@ -83,31 +77,30 @@ def _next_run(taken: np.ndarray, wanted: int, size: int) -> list[int]:
 
 
 def _share_out(
-    start: Callable[[list[int]], Future[None]],
-    threads: int,
-    size: int,
-    done: np.ndarray,
-    wanted: Callable[[], int],
+    work: Work, threads: int, size: int, done: np.ndarray, wanted: Callable[[], int]
 ) -> None:
     taken, running = done.copy(), dict[Future[None], list[int]]()
-    while not done.all():
-        with part(done.mean(), done.mean()):
-            # One more than the threads, so that none waits for this one to wake.
-            while len(running) <= threads and (numbers := _next_run(taken, wanted(), size)):
-                taken[numbers] = True
-                running[start(numbers)] = numbers
-            for future in wait(running, _SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
-                future.result()
-                done[running.pop(future)] = True
+    with slice_threads(threads, work) as start:
+        while not done.all():
+            with part(done.mean(), done.mean()):
+                # One more than the threads, so that none waits for this one to wake.
+                while len(running) <= threads and (numbers := _next_run(taken, wanted(), size)):
+                    taken[numbers] = True
+                    running[start(numbers)] = numbers
+                for future in wait(running, _SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
+                    future.result()
+                    done[running.pop(future)] = True
 
 
-@contextmanager
-def _surviving_memory_errors() -> Iterator[None]:
+def _fits(function: Callable[..., None], *arguments: object) -> bool:
+    """Call it, and say whether the memory sufficed. The error is dropped, with its tensors."""
     try:
-        yield
+        function(*arguments)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
+        return False
+    return True
 
 
 @cache

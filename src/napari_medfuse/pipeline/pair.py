@@ -162,6 +162,9 @@ class Pair:
         return sample_rows
 
     def render(self, volume: Volume, values_of: Values) -> Picture:
+        blocks = list(row_blocks(*self.slice_shape))
+        if len(blocks) == 1:
+            return volume.display.render(values_of(blocks[0]))
         colours = np.empty((3 if volume.has_colour else 1, *self.slice_shape), np.float32)
         colours, opacity = colours.transpose(1, 2, 0), None  # planar, as the tensors will be
         for rows in row_blocks(*self.slice_shape):

@@ -128,7 +128,7 @@ def _float64_device(device: torch.device) -> torch.device:
 
 def _grey_levels(luminances: Iterable[Tensor]) -> Tensor:
     # Rounding makes a result score the same in memory as in its 8-bit file.
-    levels = [image[:, 0].clamp(0, 1).mul_(255).round_().byte() for image in luminances]
+    levels = [colour.as_levels(image[:, 0]) for image in luminances]
     return torch.stack(levels, 1).to(_float64_device(levels[0].device))
 
 

@@ -92,35 +92,38 @@ class SliceFuser:
 
     def luminances(self, sources: Sources) -> tuple[Tensor, Tensor]:
         """What the method is given. `turn.back` lays its answer on the sources."""
-        upright, weights = self.turn.upright, self.method.luminance
-        base, overlay = (upright(colour.luminance(each, weights)) for each in sources[:2])
+        base, overlay = (
+            self.turn.upright(colour.luminance(each, self.method.luminance)) for each in sources[:2]
+        )
         if sources.opacity is None:
             return base, overlay
-        return base, self.fill_gaps(base, overlay, upright(sources.opacity))
+        return base, self.fill_gaps(base, overlay, self.turn.upright(sources.opacity))
 
-    def colours(self, sources: Sources) -> Iterator[tuple[slice, Tensor]]:
-        """The fused colours in 0…1, by rows. Small slices are one block; a large one is many."""
+    def write(self, sources: Sources, images: Sequence[np.ndarray]) -> None:
+        """Fuse into (H, W, channels) arrays, which are `uint8` or float32."""
         base, overlay, opacity = sources
+        greys = [colour.luminance(each, self.method.luminance) for each in (base, overlay)]
         if opacity is None or opacity.any():
-            fused = self.turn.back(self.method.fuse(*self.luminances(sources), self.options))
+            given = self.luminances(Sources(greys[0], greys[1], opacity))
+            fused = self.turn.back(self.method.fuse(*given, self.options))
         else:  # beyond the overlay's field of view
             fused = torch.zeros_like(opacity)
         mix = self.method.colour_mix(self.options) if self.method.colour_mix else (0.5, 0.0)
+        eight_bit = images[0].dtype == np.uint8
         for rows in row_blocks(*self.pair.slice_shape):
-            shown, block = [base[:, :, rows], overlay[:, :, rows]], fused[:, :, rows]
-            chroma = colour.merged_chroma(shown, self.method.luminance, *mix)
-            block = block.clamp(0, 1) if chroma is None else colour.with_chroma(block, chroma)
-            # Where the overlay is absent, the base shows unchanged.
-            yield rows, block if opacity is None else shown[0].lerp(block, opacity[:, :, rows])
+            at = np.s_[:, :, rows]
+            shown = None if opacity is None else opacity[at]
+            if images[0].shape[-1] == 3:
+                from napari_medfuse.pipeline.painting import Source, paint  # it loads numba
 
-    def write(self, sources: Sources, images: Sequence[np.ndarray]) -> None:
-        """Fuse into (H, W, channels) arrays, which are `uint8` or float."""
-        for rows, block in self.colours(sources):
-            if images[0].dtype == np.uint8:
-                block = block.mul_(255).round_().to(torch.uint8)
-            for image, channels in zip(images, block.cpu().numpy(), strict=True):
-                for channel, values in enumerate(channels):
-                    image[rows, :, channel] = values
+                both = Source(base[at], greys[0][at]), Source(overlay[at], greys[1][at])
+                block = paint(fused[at], *both, shown, mix, eight_bit)
+            else:
+                block = fused[at].clamp(0, 1)
+                block = (block if shown is None else base[at].lerp(block, shown)).movedim(1, 3)
+                block = colour.as_levels(block) if eight_bit else block
+            for image, values in zip(images, block.cpu().numpy(), strict=True):
+                image[rows] = values
 
     def _holds_both(self, number: int) -> bool:
         pictures = self.pair.base_picture, self.pair.overlay_picture
