@@ -1,20 +1,14 @@
-"""Choosing a device, and knowing its memory and cores. torch is imported on first use."""
+"""Choosing a device, and knowing its memory. torch is imported on first use."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from napari_medfuse.errors import MedfuseError
 
 if TYPE_CHECKING:
     import torch
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -69,18 +63,3 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-
-
-@contextmanager
-def on_all_cores(
-    kernel: Callable[[Task], Result], tasks: Sequence[Task]
-) -> Iterator[Iterator[Result]]:
-    """`map` for compiled code, on as many threads as torch has. Leaving drops what remains."""
-    import torch
-
-    threads = min(torch.get_num_threads(), len(tasks))
-    pool = ThreadPoolExecutor(threads, "medfuse-kernel")
-    try:
-        yield (pool.map if threads > 1 else map)(kernel, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)

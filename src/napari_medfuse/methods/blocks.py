@@ -1,15 +1,16 @@
 """Working on a large image in blocks that stay in the CPU's cache, with no large temporaries."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
+from threading import Lock
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from napari_medfuse.progress import checkpoint
+from napari_medfuse.threads import Report, for_each_tile
 
 _LARGEST_WHOLE = 1 << 19  # pixels
 _BLOCK_PIXELS = 1 << 17
@@ -48,12 +49,11 @@ def spans(size: int, longest: int, reach: int = 0, multiple: int = 1) -> list[Sp
     return parts
 
 
-def lines(images: Tensor, axis: int) -> list[slice]:
-    """Blocks of rows (axis −2) or of columns (axis −1). A GPU takes all at once."""
-    if not images.is_cpu:
-        return [slice(None)]
-    longest = max(1, _BLOCK_PIXELS // images.shape[-3 - axis])
-    return [own for own, _, _ in spans(images.shape[axis], longest)]
+def for_lines(work: Callable[[slice], None], images: Tensor, axis: int) -> None:
+    """Call `work` with blocks of rows (axis −2) or of columns (axis −1); on a GPU, with all."""
+    size, length = images.shape[axis], images.shape[-3 - axis]
+    longest = max(1, _BLOCK_PIXELS // length) if images.is_cpu else size
+    for_each_tile(work, [own for own, _, _ in spans(size, longest)], images)
 
 
 def in_tiles(function: Callable[..., Tensor], *images: Tensor, reach: int = 0) -> Tensor:
@@ -70,12 +70,29 @@ def several_in_tiles(
     height, width = images[0].shape[-2:]
     side = max(math.isqrt(_BLOCK_PIXELS), 16 * reach)
     columns = side if reach else width
-    tiles = product(spans(height, max(1, side**2 // columns), reach), spans(width, columns, reach))
+    down, across = spans(height, max(1, side**2 // columns), reach), spans(width, columns, reach)
+    return stitched(function, images, down, across)
+
+
+def stitched(
+    function: Callable[..., list[Tensor]],
+    images: Sequence[Tensor],
+    down: list[Span],
+    across: list[Span],
+    report: Report = iter,
+) -> list[Tensor]:
+    """Join the function's results on each tile of the images."""
+    shape, allocating = images[0].shape[-2:], Lock()
     results: list[Tensor] = []
-    for own, read, kept in (zip(*tile, strict=True) for tile in tiles):
-        checkpoint()
+
+    def fill(tile: tuple[Span, Span]) -> None:
+        own, read, kept = zip(*tile, strict=True)
         parts = function(*(each[..., *read] for each in images))
-        results = results or [large_empty((*x.shape[:-2], height, width), x) for x in parts]
+        with allocating:
+            if not results:
+                results.extend([large_empty((*x.shape[:-2], *shape), x) for x in parts])
         for result, values in zip(results, parts, strict=True):
             result[..., *own] = values[..., *kept]
+
+    for_each_tile(fill, list(product(down, across)), images[0], report)
     return results

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from napari_medfuse.methods.blocks import is_large, large_empty, lines
-from napari_medfuse.progress import checkpoint
+from napari_medfuse.methods.blocks import for_lines, is_large, large_empty
 
 
 def spectrum_of(images: Tensor) -> Tensor:
@@ -12,11 +11,15 @@ def spectrum_of(images: Tensor) -> Tensor:
         return torch.fft.rfft2(images)
     shape = *images.shape[:-1], images.shape[-1] // 2 + 1
     spectrum = large_empty(shape, images, images.dtype.to_complex())
-    for rows in lines(images, -2):
+
+    def across(rows: slice) -> None:
         spectrum[..., rows, :] = torch.fft.rfft(images[..., rows, :])
-    checkpoint()
-    for columns in lines(spectrum, -1):
+
+    def down(columns: slice) -> None:
         spectrum[..., columns] = torch.fft.fft(spectrum[..., columns], dim=-2)
+
+    for_lines(across, images, -2)
+    for_lines(down, spectrum, -1)
     return spectrum
 
 
@@ -31,10 +34,14 @@ def image_of(spectrum: Tensor, width: int, response: Tensor | None = None) -> Te
     if not is_large(spectrum[..., :1].expand(*spectrum.shape[:-1], width)):
         return torch.fft.irfft2(filtered(slice(None)), s=(height, width))
     half = large_empty((*filtered(slice(0)).shape[:-1], spectrum.shape[-1]), spectrum)
-    for columns in lines(spectrum, -1):
-        half[..., columns] = torch.fft.ifft(filtered(columns), dim=-2)
-    checkpoint()
     images = torch.view_as_real(half).flatten(-2)[..., :width]  # each row replaces its spectrum
-    for rows in lines(images, -2):
+
+    def down(columns: slice) -> None:
+        half[..., columns] = torch.fft.ifft(filtered(columns), dim=-2)
+
+    def across(rows: slice) -> None:
         images[..., rows, :] = torch.fft.irfft(half[..., rows, :], width)
+
+    for_lines(down, spectrum, -1)
+    for_lines(across, images, -2)
     return images

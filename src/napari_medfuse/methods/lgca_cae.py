@@ -86,6 +86,7 @@ def lgca_cae(base: Tensor, overlay: Tensor, options: LgcaCaeOptions) -> Tensor:
 
     from napari_medfuse.methods.lgca_features import Features
     from napari_medfuse.methods.lgca_network import STRIDE, can_fold
+    from napari_medfuse.threads import for_each_tile
 
     dtype, _ = _dtypes(base, options)
     # In bfloat16, batching would move the rounding.
@@ -96,18 +97,19 @@ def lgca_cae(base: Tensor, overlay: Tensor, options: LgcaCaeOptions) -> Tensor:
     with part(0, 0.8):
         sources, encodings, share = _encode(base, overlay, options)
     fused = _enlarged(share, sources[0])  # each tile's result replaces its weights
+
+    def decode(tile: tuple[slice, slice]) -> None:
+        pixels = np.s_[:, :, *(slice(STRIDE * x.start, STRIDE * x.stop) for x in tile)]
+        of_base, of_overlay = (network.widen(x[:, :, *tile].to(dtype)) for x in encodings)
+        blend = of_base.float().lerp(of_overlay.float(), share[:, 0, *tile, None])
+        decoded = network.finish(blend.to(dtype))
+        if options.restore_detail:
+            lost = sources[0][pixels] - network.finish(of_base)
+            decoded += lost.lerp_(sources[1][pixels] - network.finish(of_overlay), fused[pixels])
+        fused[pixels] = decoded
+
     with part(0.8, 1):
-        for tile in steps(Features.of(encodings[0]).tiles()):
-            pixels = np.s_[:, :, *(slice(STRIDE * x.start, STRIDE * x.stop) for x in tile)]
-            of_base, of_overlay = (network.widen(x[:, :, *tile].to(dtype)) for x in encodings)
-            blend = of_base.float().lerp(of_overlay.float(), share[:, 0, *tile, None])
-            decoded = network.finish(blend.to(dtype))
-            if options.restore_detail:
-                lost = sources[0][pixels] - network.finish(of_base)
-                decoded += lost.lerp_(
-                    sources[1][pixels] - network.finish(of_overlay), fused[pixels]
-                )
-            fused[pixels] = decoded
+        for_each_tile(decode, Features.of(encodings[0]).tiles(), fused, steps)
     return fused[..., : base.shape[-2], : base.shape[-1]]
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from napari_medfuse.methods.blocks import large_empty, spans
 from napari_medfuse.methods.products import multiply
 from napari_medfuse.progress import steps
+from napari_medfuse.threads import for_each_tile
 
 GAUSSIAN = 0.25, 0.5, 0.25
 """The taps, along one axis, of the blur in LGCA pooling."""
@@ -57,8 +58,11 @@ class Features(NamedTuple):
         if len(tiles) == 1:
             return self.read(*tiles[0])
         images = large_empty((count, height, width, channels), self.like).permute(0, 3, 1, 2)
-        for tile in steps(tiles):
+
+        def store(tile: tuple[slice, slice]) -> None:
             images[:, :, *tile] = self.read(*tile)
+
+        for_each_tile(store, tiles, images, steps)
         return images
 
 

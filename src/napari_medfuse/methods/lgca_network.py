@@ -21,7 +21,8 @@ from torch.nn import functional
 
 from napari_medfuse.methods.lgca_features import GAUSSIAN, Features, mix_channels
 from napari_medfuse.methods.products import multiply
-from napari_medfuse.progress import checkpoint, part
+from napari_medfuse.progress import part
+from napari_medfuse.threads import for_each_tile
 
 STRIDE = 8
 """Pixels to a side of one position of the encoding. Image sides must be multiples of it."""
@@ -120,11 +121,16 @@ class LgcaStage(nn.Module):
         count, inputs, height, width = images.like.shape
         assert self.conv.bias is not None
         down, across = (_mean_weights(size, self.conv.weight) for size in (height, width))
-        sums = down.new_zeros(count, 2, inputs * 9)
-        for rows, columns in images.tiles():
-            checkpoint()
+        tiles = images.tiles()
+        of_tiles = down.new_empty(len(tiles), count, 2, inputs, 3, 3)
+
+        def add_up(number: int) -> None:
+            rows, columns = tiles[number]
             lines = _weighted_rows(images.read(rows, columns).permute(0, 2, 3, 1), down[..., rows])
-            sums = sums + torch.einsum("nkuwi,kvw->nkiuv", lines, across[..., columns]).flatten(2)
+            of_tiles[number] = torch.einsum("nkuwi,kvw->nkiuv", lines, across[..., columns])
+
+        for_each_tile(add_up, range(len(tiles)), images.like)
+        sums = of_tiles.sum(0).flatten(2)
         area = down[:, 1].sum(1) * across[:, 1].sum(1)
         means = sums @ self.conv.weight.flatten(1).T + area.outer(self.conv.bias)
         blurred, sharp = (means / (height * width)).unbind(1)

@@ -153,17 +153,20 @@ def _make_responses(
     """Their analysis and synthesis responses on the grid of `rfft2`: (2, bands, H, W/2 + 1)."""
     like = torch.empty(0, dtype=dtype, device=device)
     responses = blocks.large_empty((2, len(bands), shape[0], shape[1] // 2 + 1), like).fill_(1)
+
+    def multiply(both: Tensor, channel: int, down: Tensor, across: Tensor, rows: slice) -> None:
+        mapping = down[rows] @ across
+        for response, bank in zip(both, (_ANALYSIS, _SYNTHESIS), strict=True):
+            response[rows] *= _evaluate(bank[channel], mapping)
+
     for (index, band), stage in product(enumerate(bands), range(1, stages + 1)):
-        checkpoint()
         parent, channel = divmod(band >> (stages - stage), 2)
         down, across = (
             torch.as_tensor(x, dtype=dtype, device=device)
             for x in _direction_mapping(stage, parent, shape)
         )
-        for rows in blocks.lines(responses, -2):
-            mapping = down[rows] @ across
-            for response, bank in zip(responses[:, index], (_ANALYSIS, _SYNTHESIS), strict=True):
-                response[rows] *= _evaluate(bank[channel], mapping)
+        work = partial(multiply, responses[:, index], channel, down, across)
+        blocks.for_lines(work, responses, -2)
     return responses
 
 
@@ -183,8 +186,14 @@ def _synthesise(groups: Iterable[tuple[Tensor, Tensor]], width: int) -> Tensor:
 
     def filtered(bands: Tensor, responses: Tensor) -> Tensor:
         spectra = spectrum_of(bands)
-        for rows in blocks.lines(spectra, -2) if blocks.is_large(bands) else [slice(None)]:
+
+        def multiply(rows: slice) -> None:
             spectra[..., rows, :] *= responses[:, rows]
+
+        if blocks.is_large(bands):  # torch would make a complex copy of the whole response
+            blocks.for_lines(multiply, spectra, -2)
+        else:
+            spectra *= responses
         return reduce(Tensor.add_, spectra.split(1, -3))
 
     return image_of(reduce(Tensor.add_, starmap(filtered, groups)), width)

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_medfuse.devices import on_all_cores
 from napari_medfuse.methods import neuron
 from napari_medfuse.methods.blocks import Span, spans
 from napari_medfuse.progress import checkpoint
+from napari_medfuse.threads import on_all_cores
 
 _UPDATES_PER_TASK = 1 << 28  # a small part of a second, so that Cancel is prompt
 _PIXELS_TOGETHER = 1 << 16

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from napari_medfuse.compiled import can_compile
-from napari_medfuse.devices import on_all_cores
 from napari_medfuse.metrics import window_scores
 from napari_medfuse.progress import checkpoint, steps
+from napari_medfuse.threads import on_all_cores
 
 _CPU_STRIP_PIXELS = 80_000  # the maps of one strip stay in the cache
 _GPU_STRIP_PIXELS = 1 << 22

@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cache
 
@@ -11,11 +11,14 @@ import torch
 from torch import Tensor
 
 from napari_medfuse.devices import free_memory, is_out_of_memory
+from napari_medfuse.display import Picture
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.pipeline.pair import Pair
-from napari_medfuse.pipeline.threads import Work, slice_threads
 from napari_medfuse.progress import part
+from napari_medfuse.threads import on_all_cores, workers
 from napari_medfuse.volume import describe_shape
+
+Work = Callable[[list[int]], None]
 
 # Past these, a larger chunk is no faster, and on a CPU it falls out of the cache.
 _CPU_PIXELS = 1 << 16
@@ -32,6 +35,16 @@ def upload(images: Iterable[np.ndarray], device: torch.device) -> Tensor:
     planar = [image.transpose(2, 0, 1) for image in images]
     batch = planar[0][None] if len(planar) == 1 else np.stack(planar)  # a large slice isn't copied
     return torch.from_numpy(np.ascontiguousarray(batch)).to(device)
+
+
+def pictures_for(
+    device: torch.device, draw: Callable[[int], Picture], numbers: Sequence[int]
+) -> list[Picture]:
+    """Those of a chunk. A GPU waits for them, so all the cores draw."""
+    if device.type == "cpu":
+        return list(map(draw, numbers))
+    with on_all_cores(draw, numbers) as pictures:
+        return list(pictures)
 
 
 def chunk_size(pair: Pair, device: torch.device, bytes_per_pixel: int) -> int:
@@ -80,7 +93,7 @@ def _share_out(
     work: Work, threads: int, size: int, done: np.ndarray, wanted: Callable[[], int]
 ) -> None:
     taken, running = done.copy(), dict[Future[None], list[int]]()
-    with slice_threads(threads, work) as start:
+    with workers(threads, work) as start:
         while not done.all():
             with part(done.mean(), done.mean()):
                 # One more than the threads, so that none waits for this one to wake.

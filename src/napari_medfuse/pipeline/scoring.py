@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from napari_medfuse.geometry.alignment import Align
 from napari_medfuse.methods import colour
 from napari_medfuse.metric_catalogue import METRICS
 from napari_medfuse.metrics import measure
-from napari_medfuse.pipeline.chunks import chunk_size, for_each_chunk, upload
+from napari_medfuse.pipeline.chunks import chunk_size, for_each_chunk, pictures_for, upload
 from napari_medfuse.pipeline.pair import Pair, ready
 from napari_medfuse.pipeline.recipe import Recipe
 from napari_medfuse.progress import part, steps
@@ -76,13 +77,14 @@ def score_pair(pair: Pair, fused: Volume, names: list[str], device: str) -> dict
     values, scored = np.full((len(names), pair.slices), np.nan), []
 
     def score_chunk(numbers: list[int], skip_blank: bool) -> None:
-        pictures = {n: [pair.base_picture(n), pair.overlay_picture(n)] for n in numbers}
-        numbers = [n for n in numbers if not (skip_blank and any(map(is_blank, pictures[n])))]
-        if numbers:
-            slices = [[*pictures.pop(n), pair.picture(fused, n)] for n in numbers]
-            images = (upload((each[image].colours for each in slices), where) for image in range(3))
+        sides = [pictures_for(where, x, numbers) for x in (pair.base_picture, pair.overlay_picture)]
+        kept = [not (skip_blank and any(map(is_blank, both))) for both in zip(*sides, strict=True)]
+        if numbers := list(compress(numbers, kept)):
+            sides = [list(compress(side, kept)) for side in sides]
+            sides.append(pictures_for(where, partial(pair.picture, fused), numbers))
+            images = (upload((picture.colours for picture in side), where) for side in sides)
             triple = _grey_levels(colour.luminance(image, BT601) for image in images)
-            slices.clear()
+            sides.clear()
             values[:, numbers] = torch.stack(list(measure(triple, names).values())).cpu().numpy()
             scored.extend(numbers)
 

@@ -14,7 +14,7 @@ from napari_medfuse.devices import is_out_of_memory, resolve_device
 from napari_medfuse.display import Picture
 from napari_medfuse.methods import colour
 from napari_medfuse.methods.method import Method, Search
-from napari_medfuse.pipeline.chunks import out_of_memory, upload
+from napari_medfuse.pipeline.chunks import out_of_memory, pictures_for, upload
 from napari_medfuse.pipeline.gaps import GapFiller
 from napari_medfuse.pipeline.pair import Pair
 from napari_medfuse.pipeline.scoring import is_blank, mean_metric
@@ -78,9 +78,8 @@ class SliceFuser:
         return found
 
     def load(self, numbers: Sequence[int]) -> Sources:
-        return self.upload(
-            map(self.pair.base_picture, numbers), list(map(self.pair.overlay_picture, numbers))
-        )
+        sides = self.pair.base_picture, self.pair.overlay_picture
+        return self.upload(*(pictures_for(self.device, draw, numbers) for draw in sides))
 
     def upload(self, bases: Iterable[Picture], overlays: Sequence[Picture]) -> Sources:
         device, opacity = self.device, None
