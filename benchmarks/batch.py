@@ -14,24 +14,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
-from PIL import Image
 
 import napari_medfuse as mf
-from jobs import sample_pair
+from inputs import write_pairs
 from napari_medfuse.methods import DEFAULT_METHOD
-
-
-def write_pairs(root, count, side):
-    """The sample as a grey and a colour PNG, shifted a little in each pair."""
-    for name, volume in zip(("mri", "pet"), sample_pair((side, side)), strict=True):
-        (root / name).mkdir()
-        colours = volume.windowed().display.render(volume.data).colours
-        picture = np.rint(255 * colours).astype(np.uint8).squeeze()
-        for number in range(count):
-            shifted = np.roll(picture, number % 7, axis=0)
-            Image.fromarray(shifted).save(root / name / f"case{number}_{name}.png")
 
 
 def run(root, output, method, cores=None):

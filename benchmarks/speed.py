@@ -19,6 +19,7 @@ from torchmetrics.functional.image import visual_information_fidelity
 
 import napari_medfuse as mf
 import plain
+from inputs import stretched
 from napari_medfuse.methods.lgca_cae import WEIGHTS
 
 # glibc's allocator alone moves the yardstick by 60%, so the heap is kept.
@@ -52,16 +53,15 @@ def report(name, job, runs=9, rival=None):
     return seconds
 
 
+def as_grey(image):
+    colours = image.windowed().display.render(image.data).colours
+    return np.rint(255 * colours.mean(-1)).astype(np.uint8)
+
+
 def grey_pair(paths):
     """8-bit grey arrays: the two files, or the middle of the sample, which has no empty margin."""
-    images = [mf.read(path) for path in paths] or [mf.sample("MRI"), mf.sample("CT")]
-    greys = [
-        image.display.render(image.data).colours.mean(-1)
-        for image in map(mf.Volume.windowed, images)
-    ]
-    return [
-        np.rint(255 * (grey if paths else grey[64:320, 64:320])).astype(np.uint8) for grey in greys
-    ]
+    middles = (as_grey(mf.sample(modality))[64:320, 64:320].copy() for modality in ("MRI", "CT"))
+    return [as_grey(mf.read(path)) for path in paths] or list(middles)
 
 
 def main():
@@ -78,9 +78,11 @@ def main():
     print("| | ms | yardsticks | faster than its rival |\n|---|---|---|---|")
     rival = report("LGCA-CAE in plain PyTorch", lambda: network.fuse(*floats))
     report("`lgca-cae`", fusing("lgca-cae"), rival=rival)
-    for precision in ("bfloat16", "float32"):
-        name = f'`lgca-cae`, `precision="{precision}"`'
-        report(name, fusing("lgca-cae", precision=precision), rival=rival)
+    head = [as_grey(stretched(modality, base.shape)) for modality in ("MRI", "CT")]
+    name = "`lgca-cae`, on a whole head amid empty background"
+    report(name, lambda: mf.fuse(*head, "lgca-cae", device="cpu"), rival=rival)
+    name = '`lgca-cae`, `precision="bfloat16"`'
+    report(name, fusing("lgca-cae", precision="bfloat16"), rival=rival)
     rival = report(
         "NSCT-PCNN in plain NumPy", lambda: nsct.fuse(*floats, plain.by_energy, plain.by_pulses), 3
     )

@@ -15,27 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 import napari_medfuse as mf
+from inputs import scan, study
 from jobs import fresh_processes, peak_gigabytes, timed
 from napari_medfuse.methods import DEFAULT_METHOD, METHODS
-
-
-def scan(modality, shape, spacing, dtype):
-    sample = mf.sample(modality)
-    plane = ndimage.zoom(sample.data, np.divide(shape[1:], sample.grid), order=1)
-    data = np.empty(shape, dtype)
-    for index in range(len(data)):
-        data[index] = np.roll(plane, index % 7, axis=0)
-    affine = np.diag([*spacing, 1])
-    affine[:3, 3] = np.divide(spacing, 2)
-    return mf.Volume(data, affine=affine, millimetres=True, display=sample.display)
-
-
-def study(slices):
-    ct = scan("CT", (slices, 512, 512), (3, 1, 1), np.int16)
-    return ct, scan("PET", (slices, 128, 128), (3.27, 4, 4), np.float32)
 
 
 def in_memory(method, slices, device, threads=None):
