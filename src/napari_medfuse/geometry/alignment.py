@@ -13,6 +13,8 @@ Align = Literal["auto", "position", "fit"]
 """auto places the overlay by position, but refuses if that is in doubt. position confirms that
 the images may be fused as they lie. fit stretches it over the base."""
 MAX_VOXEL_RATIO = 10_000
+FIRST_FACE = -0.5 - 1e-6
+"""The index at which a grid begins, moved so that rounding never decides for a point on a face."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,7 @@
 import numpy as np
 import scipy  # its submodules load on first use, which keeps opening a widget quick
 
-from napari_medfuse.geometry.alignment import index_bounds
-from napari_medfuse.geometry.resample import inside
+from napari_medfuse.geometry.alignment import FIRST_FACE, index_bounds
 from napari_medfuse.lazy import Box, LazyArray, box_shape
 from napari_medfuse.volume import Volume
 
@@ -17,6 +16,16 @@ def is_oblique(volume: Volume) -> bool:
         return False
     linear = volume.affine[:-1, :-1]
     return bool((linear != np.diag(np.diag(linear))).any())
+
+
+def _inside(transform: np.ndarray, shape: tuple[int, ...], grid: tuple[int, ...]) -> np.ndarray:
+    """Which points of `shape` the transform takes into a voxel of `grid`."""
+    mask, indices = np.ones(shape, bool), np.ogrid[tuple(map(slice, shape))]
+    for (*steps, origin), size in zip(transform, grid, strict=True):
+        moves = (step * index for step, index in zip(steps, indices, strict=True) if step)
+        position = sum(moves, origin)
+        mask &= (position >= FIRST_FACE) & (position < size + FIRST_FACE)
+    return mask
 
 
 class UprightView(LazyArray):
@@ -68,5 +77,5 @@ class UprightView(LazyArray):
                 order=0,
                 mode="nearest",
             )
-        result[~inside(transform, shape, grid)] = 0 if self.original.rgb else np.nan
+        result[~_inside(transform, shape, grid)] = 0 if self.original.rgb else np.nan
         return result
