@@ -97,7 +97,7 @@ def main(scans, tries="20", *names):
             f"worst point within it {(worst <= voxel).sum()}/{len(seeds)} "
             f"(most {worst.max():.1f} mm); "
             f"scatter at most {scatter.max():.1f} mm; "
-            f"{(time.process_time() - start) / len(seeds):.1f} s each",
+            f"{(time.process_time() - start) / len(seeds):.2f} s each",
             flush=True,
         )
 

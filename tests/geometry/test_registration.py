@@ -1,7 +1,11 @@
+import subprocess
+import sys
+import threading
+
 import dask.array as da
 import numpy as np
 import pytest
-import SimpleITK as sitk
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -9,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_medfuse as mf
 from napari_medfuse import progress
+from napari_medfuse.geometry import threads
 from napari_medfuse.geometry.registration_images import Field, Grey, shrink
 from registration import PAIRS, landmark_error, offsets_after_move, spacing
 
@@ -78,6 +83,12 @@ def test_affine_recovers_scale_and_shear():
     true = matrix(turn(-10) @ [[1.12, 0.06], [0, 0.92]], [-12, 10])
     result = mf.register(phantom("MRI"), scan(phantom("CT"), true, (96, 96)), "affine")
     assert corner_error(result.affine, true, result.grid) < 1.5
+
+
+def test_affine_recovers_scale_and_shear_in_a_volume(blobs):
+    true = matrix(turn(6, -9, 4) @ [[1.08, 0.05, 0], [0, 0.93, -0.04], [0, 0, 1.05]], [8, 7, 5])
+    result = mf.register(blobs, np.cos(scan(blobs, true, (24, 32, 32))), "affine")
+    assert corner_error(result.affine, true, result.grid) < 0.5
 
 
 def test_a_coarse_pet_in_colour_with_missing_values_finds_its_mri():
@@ -161,36 +172,47 @@ def test_what_cannot_be_registered_is_explained(moving, options, message):
         mf.register(IMAGE, moving, **options)
 
 
-def test_a_failure_in_itk_is_explained(pair, monkeypatch):
-    def fail(*_):
-        raise RuntimeError("ITK ERROR: itkImageBase.hxx")
+def test_the_number_of_threads_changes_nothing(pair, monkeypatch):
+    found = []
+    for count in (1, 2, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda count=count: count)
+        found.append(mf.register(*pair, "affine", seed=5).affine)
+    np.testing.assert_array_equal(found[1:], [found[0]] * 2)
 
-    monkeypatch.setattr(sitk.ImageRegistrationMethod, "Execute", fail)
-    with pytest.raises(mf.MedfuseError, match="'moving' could not be registered to 'fixed'"):
-        mf.register(*pair)
+
+@pytest.mark.parametrize(("limit", "count"), [("1", 1), ("3", 3), ("99", 8), ("", 8), ("0", 8)])
+def test_without_torch_the_environment_limits_the_threads(monkeypatch, limit, count):
+    monkeypatch.delitem(sys.modules, "torch")
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert threads.allowed_threads() == count
 
 
-def test_cancelling_stops_itk_at_once(pair, monkeypatch, capfd):
+def test_registering_loads_neither_torch_nor_simpleitk():
+    script = (
+        "import sys, numpy, napari_medfuse as mf; mf.register(numpy.eye(16), numpy.eye(16))"
+        "; sys.exit(', '.join({'torch', 'SimpleITK'} & set(sys.modules)) or 0)"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("when", [0.1, 0.3, 0.5, 0.65, 0.9])
+def test_cancelling_stops_every_thread_at_once(pair, monkeypatch, when):
     class Cancelled(BaseException):
         pass
 
-    running, stages, execute = [], [], sitk.ImageRegistrationMethod.Execute
-
-    def noted(method, *images):
-        running.append(method)
-        return execute(method, *images)
-
-    def watcher(_, stage):
-        if running:
+    def watcher(done, stage):
+        if done > when:
             stages.append(stage)
             raise Cancelled
 
-    monkeypatch.setattr(sitk.ImageRegistrationMethod, "Execute", noted)
+    stages, before = [], set(threading.enumerate())
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     with progress.watched(watcher), pytest.raises(Cancelled):
         mf.register(*pair)
     assert stages == ["Registering"]
-    assert capfd.readouterr() == ("", "")
-    assert sitk.ProcessObject.GetGlobalWarningDisplay()
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=["two visits", "78 cm and 35 degrees"])

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from napari_medfuse import progress
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.geometry.registration_images import MIN_SIDE, Field, shrink
+from napari_medfuse.geometry.registration_search import find_pose
+from napari_medfuse.geometry.threads import shared_out
 from napari_medfuse.volume import Volume, as_volume, describe_shape
 
 Transform = Literal["rigid", "affine"]
@@ -102,8 +104,6 @@ def _correction(
     seed: int,
 ) -> np.ndarray:
     """The matrix from `moving_field`'s world to `fixed_field`'s."""
-    from napari_medfuse.geometry.registration_search import find_pose
-
     # Samples are drawn in the smaller field of view, where most of them overlap the other.
     pair = [(moving, moving_field), (fixed, fixed_field)]
     swapped = fixed_field.side < moving_field.side * (1 - 1e-6)
@@ -116,22 +116,15 @@ def _correction(
     small_side, large_side = _FINEST_SIDES[small_field.ndim]
     finest = max(small_field.side / small_side, min(field.spacing.min() for _, field in pair))
     coarsest = max(finest, large_field.side / large_side)
-    with progress.part(0, 0.05):
+    with progress.part(0, 0.15):
         blurred = _is_blurred(small, small_field, large_field)
         small_grey = shrink(small, small_field, finest, blurred=blurred)
-    with progress.part(0.05, 0.1):
+    with progress.part(0.15, 0.3):
         blurred = _is_blurred(large, large_field, small_field)
         large_grey = shrink(large, large_field, coarsest, blurred=blurred)
-    try:
-        with progress.part(0.1, 1):
-            pose = find_pose(
-                small_grey, large_grey, finest, affine=transform == "affine", seed=seed
-            )
-    except RuntimeError as error:
-        raise MedfuseError(
-            f"'{moving.name}' could not be registered to '{fixed.name}': SimpleITK found too "
-            "little to compare. Check that both show the same anatomy, at their true pixel size."
-        ) from error
+    with progress.part(0.3, 1), shared_out() as run:
+        affine = transform == "affine"
+        pose = find_pose(small_grey, large_grey, finest, affine=affine, seed=seed, run=run)
     return np.linalg.inv(pose) if swapped else pose
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from napari_medfuse import progress
 from napari_medfuse.display import BT601
 from napari_medfuse.errors import MedfuseError
+from napari_medfuse.geometry.blur import gaussian
 from napari_medfuse.volume import Volume
 
 _BLOCK_VALUES = 1 << 22
@@ -48,7 +48,20 @@ class Field:
         return indices @ self.affine[:-1, :-1].T + self.affine[:-1, -1]
 
     def random_indices(self, count: int, random: np.random.Generator) -> np.ndarray:
-        return random.random((count, self.ndim)) * (np.array(self.shape) - 1)
+        """(ndim, count) places, one in each of `count` equal runs of cells.
+
+        So they cover the field evenly, and lie in memory order, which suits the cache.
+        """
+        indices = random.random((self.ndim, count))
+        along = indices[-1]
+        along += np.arange(count)
+        along *= (self.shape[0] - 1) / count
+        for axis, size in enumerate(self.shape[1:]):
+            whole = np.floor(along)
+            indices[axis] += whole
+            along -= whole
+            along *= size - 1
+        return indices
 
     def factors(self, spacing: float) -> np.ndarray:
         """How many voxels along each axis make one of about `spacing`."""
@@ -68,6 +81,11 @@ class Grey(Field):
 
     values: np.ndarray
 
+    @property
+    def mass_centre(self) -> np.ndarray:
+        weights = self.values.ravel() + np.float64(1e-30)  # a level may be left with no mass
+        return self.world(np.average(np.indices(self.shape).reshape(self.ndim, -1), 1, weights))
+
     def moved(self, matrix: np.ndarray) -> Self:
         return replace(self, affine=matrix @ self.affine)
 
@@ -78,10 +96,8 @@ class Grey(Field):
         sigmas = np.sqrt(np.maximum((spacing / self.spacing) ** 2 - 1, 0)) / 2.355
         values = self.values
         for axis, sigma in enumerate(sigmas):
-            progress.checkpoint()
-            if sigma > 0.2:
-                values = ndimage.gaussian_filter1d(values, sigma, axis, truncate=3)
-            values = values.take(range(first[axis], self.shape[axis], factors[axis]), axis)
+            kept = slice(first[axis], None, factors[axis])
+            values = gaussian(values, axis, sigma if sigma > 0.2 else 0, 3, kept)
         return Grey(values.shape, self.coarser_affine(factors, first), values)
 
 
@@ -166,8 +182,9 @@ def _without_halo(values: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     cropped scan inwards by about a voxel.
     """
     floor = _HALO * np.median(_above_air(_sample(values)))
-    progress.checkpoint()
-    soft = ndimage.gaussian_filter(values, spacing.prod() ** (1 / len(spacing)) / spacing)
+    soft = values
+    for axis, sigma in enumerate(spacing.prod() ** (1 / len(spacing)) / spacing):
+        soft = gaussian(soft, axis, sigma, 4)
     cleared = np.maximum(values + _SHARPENING * (values - soft) - floor, 0)
     return cleared if np.ptp(cleared) else values
 

@@ -1,11 +1,16 @@
 """Mutual information of many poses at once, in a form that compares across overlaps."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import ndimage
-from scipy.special import xlogy
 
 from napari_medfuse import progress
+from napari_medfuse.geometry import registration_histograms as histograms
+from napari_medfuse.geometry.interpolation import at_points
 from napari_medfuse.geometry.registration_images import Grey
+from napari_medfuse.geometry.threads import Map
+
+_BATCH_VALUES = 1 << 18
 
 
 class Scorer:
@@ -13,41 +18,43 @@ class Scorer:
 
     Plain mutual information rewards a sliver of overlap, where a few samples agree by chance. So
     the part due to chance is taken off, and the rest is weighted by the root of the overlap.
-    `order` is the interpolation's: 0 or 1.
     """
 
     def __init__(
-        self, small: Grey, large: Grey, indices: np.ndarray, *, bins: int, order: int
+        self, small: Grey, large: Grey, indices: np.ndarray, *, bins: int, run: Map = map
     ) -> None:
-        self._large, self._bins, self._order = large, bins, order
-        indices = indices[np.lexsort(indices.T.astype(int)[::-1])]  # in memory order, for the cache
-        self._rows = self._binned(small, indices.T) * bins
-        self._points = np.vstack([small.world(indices).T, np.ones(len(indices))])
+        """`indices` are (ndim, n) places in `small`."""
+        self._large, self._bins, self._run, self._indices = large.values, bins, run, indices
+        self._from_index, self._to_index = small.affine, np.linalg.inv(large.affine)[:-1]
+        values = at_points(small.values, np.eye(small.ndim + 1)[None, :-1], indices)[0, 0]
+        self._rows = np.fmin(values * bins, bins - 1).astype(np.uint8)
 
-    def __call__(self, poses: list[np.ndarray]) -> np.ndarray:
-        bins, samples = self._bins, len(self._rows)
-        to_index = (np.linalg.inv(self._large.affine) @ np.array(poses))[:, :-1]
-        ends = np.array(self._large.shape)[:, None] - 0.5
-        scores = []
-        for batch in progress.row_blocks(len(poses), samples, 1 << 16):
-            places = to_index[batch] @ self._points
-            inside = ((places > -0.5) & (places < ends)).all(1)
-            reached = np.array([axis[inside] for axis in places.swapaxes(0, 1)])
-            cells = (np.arange(len(places))[:, None] * bins**2 + self._rows)[inside]
-            cells += self._binned(self._large, reached)
-            joint = np.bincount(cells, minlength=len(places) * bins**2).reshape(-1, bins, bins)
-            overlap = np.maximum(inside.sum(1), 1)
-            alone = _entropy(joint.sum(1), overlap) + _entropy(joint.sum(2), overlap)
-            scores.append((alone - _entropy(joint, overlap)) * np.sqrt(overlap / samples))
-        return np.concatenate(scores)
+    def __call__(self, poses: np.ndarray) -> np.ndarray:
+        def score(transforms: np.ndarray) -> np.ndarray:
+            samples = at_points(self._large, transforms, self._indices)
+            return histograms.scores(samples, self._rows, self._bins)
 
-    def _binned(self, grey: Grey, indices: np.ndarray) -> np.ndarray:
-        values = ndimage.map_coordinates(grey.values, indices, order=self._order, mode="nearest")
-        return np.minimum(values * self._bins, self._bins - 1).astype(int)
+        return self._in_batches(score, poses, 1)
 
+    def gradients(self, poses: np.ndarray) -> np.ndarray:
+        """Which way plain mutual information rises, in the top rows of `step` in `pose @ step`."""
 
-def _entropy(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Of each histogram, with Miller and Madow's correction for few samples."""
-    counts = counts.reshape(len(counts), -1)
-    shares = counts / totals[:, None]
-    return -xlogy(shares, shares).sum(1) + np.maximum((counts > 0).sum(1) - 1, 0) / (2 * totals)
+        def gradient(transforms: np.ndarray) -> np.ndarray:
+            samples = at_points(self._large, transforms, self._indices, slopes=True)
+            return histograms.gradients(samples, self._rows, self._indices, self._bins)
+
+        ndim = len(self._indices)
+        by_index = self._in_batches(gradient, poses, 4)[:, -ndim:, -ndim - 1 :]
+        return (self._to_index @ poses)[..., :-1].mT @ by_index @ self._from_index.T
+
+    def _in_batches(
+        self, work: Callable[[np.ndarray], np.ndarray], poses: np.ndarray, values_a_point: int
+    ) -> np.ndarray:
+        """A pose is worked out whole by one thread, so their number can't change a result."""
+        transforms = self._to_index @ poses @ self._from_index
+        count = -(-len(poses) * len(self._rows) * values_a_point // _BATCH_VALUES)
+        batches, results = np.array_split(transforms, min(count, len(poses))), []
+        for result in (self._run if len(batches) > 1 else map)(work, batches):
+            progress.checkpoint()
+            results.append(result)
+        return np.concatenate(results)

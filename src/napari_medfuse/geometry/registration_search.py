@@ -6,27 +6,33 @@ world of `large`.
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from napari_medfuse import progress
+from napari_medfuse.geometry.registration_climb import climb, rigid, settle
 from napari_medfuse.geometry.registration_images import Grey
-from napari_medfuse.geometry.registration_itk import Effort, climb
 from napari_medfuse.geometry.registration_score import Scorer
+from napari_medfuse.geometry.threads import Map
+
+
+class _Effort(NamedTuple):
+    samples: int
+    bins: int
+    iterations: int
+
 
 _COARSEST_SIDE = {2: 40, 3: 20}  # voxels across the smaller image
 _WIDEST_TURN = math.radians(45)
 _GUESSES = 20_000
 _STARTS = 24
-_ROUNDS = 24
-_TRIALS = 40
 _FINALISTS = 5
 _HEADER_ADVANTAGE = 1.05  # in a near tie, as between look-alike parts, the headers decide
-_COARSE = Effort(samples=1500, bins=16, iterations=40)
-_MIDDLE = Effort(samples=6000, bins=32, iterations=50)
-_FINE = Effort(samples=60_000, bins=64, iterations=60)
+_COARSE = _Effort(samples=1500, bins=12, iterations=40)
+_MIDDLE = _Effort(samples=6000, bins=24, iterations=50)
+_FINE = _Effort(samples=60_000, bins=48, iterations=60)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,48 +43,20 @@ class _Level:
     large: Grey
     spacing: float
     random: np.random.Generator
+    run: Map
 
-    def climb(self, poses: list[np.ndarray], effort: Effort, *, affine: bool) -> list[np.ndarray]:
-        seed = int(self.random.integers(1, 2**31))  # ITK takes 0 to mean the clock
-        return [
-            climb(
-                self.small, self.large, pose, effort, affine=affine, spacing=self.spacing, seed=seed
-            )
-            for pose in progress.steps(poses)
-        ]
-
-    def scorer(self, samples: int, *, bins: int = 24, order: int = 1) -> Scorer:
+    def scorer(self, samples: int, *, bins: int = 24) -> Scorer:
         indices = self.small.random_indices(samples, self.random)
-        return Scorer(self.small, self.large, indices, bins=bins, order=order)
+        return Scorer(self.small, self.large, indices, bins=bins, run=self.run)
 
-    def settle(self, pose: np.ndarray, reach: float) -> np.ndarray:
-        """Move `pose` to the top of its ridge, by trial steps that start at `reach`.
-
-        Along a limb the gradient is too faint for ITK to follow, but the score still has a peak.
-        """
-        ndim = self.small.ndim
-
-        def moved(parameters: np.ndarray) -> np.ndarray:
-            step = _translation(parameters[:ndim])
-            turn = np.pad(parameters[ndim:], (0 if ndim == 3 else 2, 0))
-            step[:-1, :-1] = Rotation.from_rotvec(turn).as_matrix()[:ndim, :ndim]
-            return pose @ step
-
-        # The cross-entropy method. New samples in each round average their noise away.
-        mean = np.zeros(6 if ndim == 3 else 3)
-        spread = reach**2 * np.eye(len(mean))
-        for _ in progress.steps(range(_ROUNDS)):
-            trials = self.random.multivariate_normal(0 * mean, spread, _TRIALS // 2, method="eigh")
-            trials = np.concatenate([trials, -trials])
-            scores = self.scorer(25_000, bins=32)([moved(mean + trial) for trial in trials])
-            best = trials[np.argsort(-scores)[: _TRIALS // 4]]
-            mean += best.mean(0)
-            spread = (spread + best.T @ best / len(best)) / 2
-        poses = [pose, moved(mean)]
-        return poses[self.scorer(200_000, bins=32)(poses).argmax()]
+    def climb(self, poses: np.ndarray, effort: _Effort, *, affine: bool) -> np.ndarray:
+        scorer = self.scorer(effort.samples, bins=effort.bins)
+        return climb(scorer, poses, self.spacing, effort.iterations, affine=affine)
 
 
-def find_pose(small: Grey, large: Grey, finest: float, *, affine: bool, seed: int) -> np.ndarray:
+def find_pose(
+    small: Grey, large: Grey, finest: float, *, affine: bool, seed: int, run: Map
+) -> np.ndarray:
     """The pose with the most mutual information, found at spacings down to `finest`."""
     # In this world a unit of shift and a radian of turn move the image about equally far.
     radius = float(np.sqrt(np.mean((small.spacing * small.shape) ** 2) / 6))
@@ -87,7 +65,7 @@ def find_pose(small: Grey, large: Grey, finest: float, *, affine: bool, seed: in
     random = np.random.default_rng(seed)
 
     def level(spacing: float) -> _Level:
-        return _Level(small.at_spacing(spacing), large.at_spacing(spacing), spacing, random)
+        return _Level(small.at_spacing(spacing), large.at_spacing(spacing), spacing, random, run)
 
     coarse = level(max(small.side / _COARSEST_SIDE[small.ndim], finest))
     middle = level(max(coarse.spacing / 2, finest))
@@ -103,7 +81,7 @@ def find_pose(small: Grey, large: Grey, finest: float, *, affine: bool, seed: in
         poses = middle.climb(poses, _MIDDLE, affine=affine)
         scores = middle.scorer(60_000)(poses)
         scores[0] *= _HEADER_ADVANTAGE
-        poses = [poses[scores.argmax()]]
+        poses = poses[[scores.argmax()]]
     with progress.part(0.4, 0.55):
         halvings = max(1, round(math.log2(middle.spacing / finest)))
         spacings = np.geomspace(middle.spacing, finest, halvings + 1)[0 if affine else 1 :]
@@ -111,23 +89,22 @@ def find_pose(small: Grey, large: Grey, finest: float, *, affine: bool, seed: in
             fine = level(spacing)
             poses = fine.climb(poses, _FINE, affine=affine)
     with progress.part(0.55, 1):
-        pose = fine.settle(poses[0], middle.spacing)
+        pose = settle(partial(fine.scorer, bins=32), poses[0], middle.spacing, random)
     return np.linalg.inv(to_unit) @ pose @ to_unit
 
 
-def _starts(level: _Level) -> list[np.ndarray]:
+def _starts(level: _Level) -> np.ndarray:
     """The headers' pose, the fields' and masses' centres matched, and the best of many guesses."""
     small, large, random = level.small, level.large, level.random
-    masses = [grey.world(np.array(ndimage.center_of_mass(grey.values))) for grey in (small, large)]
-    anchors = np.array([np.zeros(small.ndim), large.centre, masses[1] - masses[0]])
+    anchors = np.array([np.zeros(small.ndim), large.centre, large.mass_centre - small.mass_centre])
     half = _GUESSES // 2
     nearby = random.choice(anchors, half) + random.normal(0, small.side / 8, (half, small.ndim))
-    anywhere = large.world(large.random_indices(half, random))
-    guesses = np.tile(np.eye(small.ndim + 1), (_GUESSES, 1, 1))
-    guesses[:, :-1, -1] = np.concatenate([nearby, anywhere])
-    guesses[:, :-1, :-1] = _turns(_GUESSES, small.ndim, random)
-    scores = level.scorer(600, bins=8, order=0)(list(guesses))
-    return [*map(_translation, anchors), *_best(list(guesses), scores, _STARTS, 3 * level.spacing)]
+    anywhere = large.world(large.random_indices(half, random).T)
+    angles = random.normal(size=(_GUESSES, 3 if small.ndim == 3 else 1))
+    angles *= (random.uniform(0, _WIDEST_TURN, _GUESSES) / np.linalg.norm(angles, axis=1))[:, None]
+    guesses = rigid(np.concatenate([nearby, anywhere]), angles)
+    best = _best(guesses, level.scorer(600, bins=8)(guesses), _STARTS, 3 * level.spacing)
+    return np.array([*map(_translation, anchors), *best])
 
 
 def _translation(shift: np.ndarray) -> np.ndarray:
@@ -136,18 +113,11 @@ def _translation(shift: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _turns(count: int, ndim: int, random: np.random.Generator) -> np.ndarray:
-    axes = random.normal(size=(count, 3)) * ([1, 1, 1] if ndim == 3 else [0, 0, 1])
-    axes *= random.uniform(0, _WIDEST_TURN, (count, 1)) / np.linalg.norm(axes, axis=1)[:, None]
-    return Rotation.from_rotvec(axes).as_matrix()[:, :ndim, :ndim]
-
-
-def _best(
-    poses: list[np.ndarray], scores: np.ndarray, count: int, apart: float
-) -> list[np.ndarray]:
+def _best(poses: np.ndarray, scores: np.ndarray, count: int, apart: float) -> np.ndarray:
     """Up to `count` poses, the best first, none within `apart` of a better one."""
+    left = poses[np.argsort(-scores, kind="stable")[: 50 * count]]
     kept: list[np.ndarray] = []
-    for index in np.argsort(-scores, kind="stable")[: 50 * count]:
-        if len(kept) < count and all(np.linalg.norm(poses[index] - pose) > apart for pose in kept):
-            kept.append(poses[index])
-    return kept
+    while len(left) and len(kept) < count:
+        kept.append(left[0])
+        left = left[np.linalg.norm(left - left[0], axis=(1, 2)) > apart]
+    return np.array(kept)
