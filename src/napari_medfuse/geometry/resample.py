@@ -102,7 +102,8 @@ class Resampler:
         # Time is never blurred or crossed by a plane, so it needs nothing to spare.
         spatial = np.arange(len(sides)) >= len(sides) - 3
         spare = (
-            np.minimum(_SPARE_VOXELS * sides // math.prod(sides), 2 * reach + sides // 8) * spatial
+            np.minimum(_SPARE_VOXELS * sides // math.prod(sides), 2 * reach + sides // 3 + 1)
+            * spatial
         )
         read = self._box(start - spare - reach, stop + spare + reach)
         valid = self._box(start - spare, stop + spare)
