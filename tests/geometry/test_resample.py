@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import napari_medfuse as mf
 from napari_medfuse.geometry.blur import gaussian
-from napari_medfuse.geometry.interpolation import at_points, on_plane
+from napari_medfuse.geometry.interpolation import at_points, on_curve, on_plane
 from napari_medfuse.geometry.resample import Resampler
 
 SEEDS = st.integers(0, 10**6)
@@ -118,3 +118,11 @@ def test_the_blur_is_scipys_even_when_it_is_wider_than_the_image(shape, dtype, s
     kept = range(random.integers(shape[axis]), shape[axis], step)
     expected = ndimage.gaussian_filter1d(values, sigma, axis, truncate=3).take(kept, axis)
     assert_close(gaussian(values, axis, sigma, 3, slice(kept.start, None, step)), expected)
+
+
+@given(st.integers(2, 34), SEEDS)
+def test_a_curve_is_followed_as_numpy_does(count, seed):
+    random = np.random.default_rng(seed)
+    knots, levels = np.sort(random.normal(size=count) ** 5), random.random(count)
+    values = random.normal(size=(20, 30)).T
+    assert_close(on_curve(values, knots, levels), np.interp(values, knots, levels))

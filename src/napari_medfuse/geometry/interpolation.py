@@ -1,7 +1,7 @@
 """Linear interpolation, compiled, for resampling and registration alike.
 
 An image covers its voxels whole: beyond the outermost centres the nearest value holds, and beyond
-the outermost faces there is NaN. numba checks no bounds, so every index comes from `_locate`.
+the outermost faces there is NaN. numba checks no bounds, so an image's index always comes from `_locate`.
 """
 
 from typing import Any
@@ -62,6 +62,13 @@ def on_plane(values: np.ndarray, transform: np.ndarray, shape: tuple[int, int]) 
     rows[..., 0] = transform[:, 1]
     rows[..., 1] = np.arange(shape[0])[:, None] * transform[:, 0] + transform[:, 2]
     return at_points(values, rows, np.arange(shape[1], dtype=float)[None])[:, 0]
+
+
+def on_curve(values: np.ndarray, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`numpy.interp` in float32, for many values and a few rising knots, without its search."""
+    result = np.empty(values.shape, np.float32)
+    _fill_on_curve(values.ravel(), knots, levels, result.ravel())
+    return result
 
 
 def _across_frames(values: np.ndarray, transform: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -218,3 +225,21 @@ def _fill_along_axes(flat: np.ndarray, still: Any, down: Any, across: Any, out: 
         upper, lower, line = lines[y % 2], lines[after % 2], out[row]
         for at in range(columns):
             line[at] = _mix(upper[at], lower[at], y_share)
+
+
+@_kernel
+def _fill_on_curve(
+    values: np.ndarray, knots: np.ndarray, levels: np.ndarray, out: np.ndarray
+) -> None:
+    """Each segment adds the part of its rise that the value has reached."""
+    sums = np.empty(_RUN)
+    for start in range(0, len(values), _RUN):
+        count, run, line = min(_RUN, len(values) - start), values[start:], out[start:]
+        sums[:] = levels[0]
+        for knot in range(len(knots) - 1):
+            first, rise = knots[knot], levels[knot + 1] - levels[knot]
+            rate = 1 / max(knots[knot + 1] - first, 1e-300)
+            for at in range(count):
+                sums[at] += rise * min(max((run[at] - first) * rate, 0.0), 1.0)
+        for at in range(count):
+            line[at] = sums[at]

@@ -10,6 +10,7 @@ from napari_medfuse import progress
 from napari_medfuse.display import BT601
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.geometry.blur import gaussian
+from napari_medfuse.geometry.interpolation import on_curve
 from napari_medfuse.volume import Volume
 
 _BLOCK_VALUES = 1 << 22
@@ -141,13 +142,15 @@ def shrink(volume: Volume, field: Field, spacing: float, *, blurred: bool) -> Gr
 
     known = count > 0
     means = np.divide(total, count, out=total, where=known)
-    if not known.any() or np.ptp(means[known]) <= 1e-12 * np.abs(means[known]).max():
+    low, high = means.min(initial=np.inf, where=known), means.max(initial=-np.inf, where=known)
+    if high - low <= 1e-12 * max(abs(low), abs(high)):
         raise MedfuseError(
             f"'{volume.name}' has one value throughout, or none, so there is nothing to register "
             "by. Pick an image that shows anatomy."
         )
-    means[~known] = means[known].min()
-    means -= means.min()
+    means -= low
+    if not known.all():
+        means[~known] = 0
     affine = field.coarser_affine(factors, first + (factors - 1) / 2)
     if blurred:
         means = _without_halo(means, Field(means.shape, affine).spacing)
@@ -203,4 +206,4 @@ def _spread(values: np.ndarray) -> np.ndarray:
     tissue = _above_air(sample.clip(low, high) - low)
     knots = np.append(0, np.unique(np.quantile(tissue, np.linspace(0, 1, 33))))
     levels = _RANK_SHARE * np.linspace(0, 1, len(knots)) + (1 - _RANK_SHARE) * knots / knots[-1]
-    return np.interp(values, knots + low, levels).astype(np.float32)
+    return on_curve(values, knots + low, levels)

@@ -27,6 +27,7 @@ class _Effort(NamedTuple):
 _COARSEST_SIDE = {2: 40, 3: 20}  # voxels across the smaller image
 _WIDEST_TURN = math.radians(45)
 _GUESSES = 20_000
+_SHORTLIST = 1200
 _STARTS = 24
 _FINALISTS = 5
 _HEADER_ADVANTAGE = 1.05  # in a near tie, as between look-alike parts, the headers decide
@@ -103,7 +104,8 @@ def _starts(level: _Level) -> np.ndarray:
     angles = random.normal(size=(_GUESSES, 3 if small.ndim == 3 else 1))
     angles *= (random.uniform(0, _WIDEST_TURN, _GUESSES) / np.linalg.norm(angles, axis=1))[:, None]
     guesses = rigid(np.concatenate([nearby, anywhere]), angles)
-    best = _best(guesses, level.scorer(600, bins=8)(guesses), _STARTS, 3 * level.spacing)
+    guesses = guesses[np.argsort(-level.scorer(256, bins=8)(guesses), kind="stable")[:_SHORTLIST]]
+    best = _best(guesses, level.scorer(1024, bins=12)(guesses), _STARTS, 3 * level.spacing)
     return np.array([*map(_translation, anchors), *best])
 
 
@@ -115,7 +117,7 @@ def _translation(shift: np.ndarray) -> np.ndarray:
 
 def _best(poses: np.ndarray, scores: np.ndarray, count: int, apart: float) -> np.ndarray:
     """Up to `count` poses, the best first, none within `apart` of a better one."""
-    left = poses[np.argsort(-scores, kind="stable")[: 50 * count]]
+    left = poses[np.argsort(-scores, kind="stable")]
     kept: list[np.ndarray] = []
     while len(left) and len(kept) < count:
         kept.append(left[0])
