@@ -82,6 +82,7 @@ def main(scans, tries="20", *names):
                 )
             continue
         pair = [mf.read(scans / path) for path in PAIRS[name]]
+        mf.register(*pair)  # loads the compiled code
         voxel, start = max(spacing(volume).max() for volume in pair), time.process_time()
         # Each image is the fixed one in half of the tries.
         offsets = np.array(

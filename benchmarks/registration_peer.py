@@ -3,7 +3,9 @@
 OMP_NUM_THREADS=1 python benchmarks/registration_peer.py SCANS [TRIES]
 
 The recipe is rigid, from aligned centres, with Mattes mutual information in 50 bins on random
-samples, and gradient descent on three levels that are shrunk by 4, 2 and 1.
+samples, and gradient descent on three levels that are shrunk by 4, 2 and 1. Tuned, it takes
+steps that shorten at each turn and leaves its gradients unsmoothed, which was the quickest of the
+settings tried that come near `register`'s accuracy. Each way runs once before any is timed.
 """
 
 import sys
@@ -27,7 +29,7 @@ def as_image(volume):
     return image
 
 
-def usual_recipe(fixed, moving, seed, sampled):
+def usual_recipe(fixed, moving, seed, sampled, tuned=False):
     images = as_image(fixed), as_image(moving)
     start = sitk.CenteredTransformInitializer(
         *images, sitk.Euler3DTransform(), sitk.CenteredTransformInitializerFilter.GEOMETRY
@@ -37,7 +39,12 @@ def usual_recipe(fixed, moving, seed, sampled):
     method.SetMetricSamplingStrategy(method.RANDOM)
     method.SetMetricSamplingPercentage(sampled, seed)
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsGradientDescent(1.0, 100, 1e-6, 10)
+    if tuned:
+        method.SetOptimizerAsRegularStepGradientDescent(4.0, 0.01, 200, 0.7, 1e-8)
+        method.MetricUseFixedImageGradientFilterOff()
+        method.MetricUseMovingImageGradientFilterOff()
+    else:
+        method.SetOptimizerAsGradientDescent(1.0, 100, 1e-6, 10)
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetShrinkFactorsPerLevel([4, 2, 1])
     method.SetSmoothingSigmasPerLevel([2, 1, 0])
@@ -58,11 +65,18 @@ def main(scans, tries="6"):
         "`register`": mf.register,
         "SimpleITK, 1% sampled": partial(usual_recipe, sampled=0.01),
         "SimpleITK, 10% sampled": partial(usual_recipe, sampled=0.1),
+        "SimpleITK tuned, 1% sampled": partial(usual_recipe, sampled=0.01, tuned=True),
+        "SimpleITK tuned, 3% sampled": partial(usual_recipe, sampled=0.03, tuned=True),
     }
+    pairs = {
+        name: [mf.read(Path(scans, path)) for path in PAIRS[name]]
+        for name in ("brain-t2-t1", "sts042-ct-pet")
+    }
+    for way in ways.values():
+        way(*pairs["sts042-ct-pet"], seed=1)
     print("| pair | by | mean error within a voxel | median error, mm | CPU s |")
     print("|---|---|---|---|---|")
-    for name in ("brain-t2-t1", "sts042-ct-pet"):
-        pair = [mf.read(Path(scans, path)) for path in PAIRS[name]]
+    for name, pair in pairs.items():
         voxel = max(spacing(volume).max() for volume in pair)
         for label, way in ways.items():
             seeds, started = range(100, 100 + int(tries)), time.process_time()
@@ -70,7 +84,7 @@ def main(scans, tries="6"):
             seconds = (time.process_time() - started) / len(seeds)
             errors = np.linalg.norm(offsets, axis=1).mean(1)
             within = f"{(errors <= voxel).sum()}/{len(seeds)}"
-            print(f"| {name} | {label} | {within} | {np.median(errors):.1f} | {seconds:.1f} |")
+            print(f"| {name} | {label} | {within} | {np.median(errors):.1f} | {seconds:.2f} |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Linear interpolation, compiled, for resampling and registration alike.
 
 An image covers its voxels whole: beyond the outermost centres the nearest value holds, and beyond
-the outermost faces there is NaN. numba checks no bounds, so an image's index always comes from `_locate`.
+the outermost faces there is NaN. numba checks no bounds, so `_locate` makes every voxel's index.
+Its cache notices a change only in this file, so clear it after changing `FIRST_FACE`.
 """
 
 from typing import Any
@@ -58,6 +59,7 @@ def on_plane(values: np.ndarray, transform: np.ndarray, shape: tuple[int, int]) 
         ]
         _fill_along_axes(flat, *axes, result)
         return result
+    # Each row is the same points, under a transform of its own.
     rows = np.empty((shape[0], values.ndim, 2))
     rows[..., 0] = transform[:, 1]
     rows[..., 1] = np.arange(shape[0])[:, None] * transform[:, 0] + transform[:, 2]
@@ -200,20 +202,17 @@ def _fill_along_axes(flat: np.ndarray, still: Any, down: Any, across: Any, out: 
     """
     rows, columns = out.shape
     deeper, right = _next(still[0], still[1]), _next(across[0], across[1])
-    cells, shares = np.empty(columns, np.uint64), np.empty(columns + 2, flat.dtype)
-    z, shares[columns] = _locate(still[2], still[0])
+    cells, shares = np.empty(columns, np.uint64), np.empty(columns, flat.dtype)
+    z, exact = _locate(still[2], still[0])
+    z_share = flat.dtype.type(exact)
     for at in range(columns):
         x, shares[at] = _locate(across[2] + across[3] * at, across[0])
         cells[at] = z * still[1] + x * across[1]
-    lines, held, z_share = (
-        np.empty((2, columns), flat.dtype),
-        np.empty(2, np.int64),
-        shares[columns],
-    )
+    lines, held = np.empty((2, columns), flat.dtype), np.empty(2, np.int64)
     held[0] = held[1] = -1
     for row in range(rows):
-        y, shares[columns + 1] = _locate(down[2] + down[3] * row, down[0])
-        y_share, after = shares[columns + 1], min(y + 1, down[0] - 1)
+        y, exact = _locate(down[2] + down[3] * row, down[0])
+        y_share, after = flat.dtype.type(exact), min(y + 1, down[0] - 1)
         for index in range(y, after + 1):
             if held[index % 2] != index:
                 held[index % 2], line, source = index, lines[index % 2], flat[index * down[1] :]

@@ -13,8 +13,9 @@ from napari_medfuse.geometry.registration_score import Scorer
 
 _RELAXATION = 0.7
 _ROUNDS = 24
-_AVERAGED_ROUNDS = 8  # the last, which only wander around the top
+_AVERAGED_ROUNDS = 10  # the last, which only wander around the top
 _TRIALS = 40
+_KEPT_SPREAD = 0.65  # with less, the trials close in before they reach the top
 _PLANES = {2: ([0], [1]), 3: ([0, 0, 1], [1, 2, 2])}  # the two axes of each angle
 
 
@@ -80,9 +81,9 @@ def settle(
     for _ in progress.steps(range(_ROUNDS)):
         trials = random.multivariate_normal(0 * mean, spread, _TRIALS // 2, method="eigh")
         trials = np.concatenate([trials, -trials])
-        best = trials[np.argsort(-scorer(25_000)(moved(mean + trials)))[: _TRIALS // 4]]
+        best = trials[np.argsort(-scorer(25_000)(moved(mean + trials)))[: _TRIALS // 3]]
         mean = mean + best.mean(0)
         means.append(mean)
-        spread = (spread + best.T @ best / len(best)) / 2
+        spread = _KEPT_SPREAD * spread + (1 - _KEPT_SPREAD) * best.T @ best / len(best)
     poses = moved(np.array([0 * mean, np.mean(means[-_AVERAGED_ROUNDS:], 0)]))
     return poses[scorer(200_000)(poses).argmax()]

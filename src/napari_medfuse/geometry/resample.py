@@ -53,9 +53,8 @@ class Resampler:
 
         needed = self._box_around(transform, shape)
         if needed is None:
-            return np.full(
-                (*shape, self._channels)[: 3 if self._source.rgb else 2], np.nan, self._dtype
-            )
+            colour = self._source.data.shape[len(self._grid) :]
+            return np.full((*shape, *colour), np.nan, self._dtype)
         block, transform = self._block_with(needed), transform.astype(np.float64)
         transform[:, 2] -= [side.start for side in block.valid]
         planes = [on_plane(values, transform, shape) for values in block.channels]
@@ -101,10 +100,8 @@ class Resampler:
         sides, reach = stop - start, np.ceil(_BLUR_REACH * self._sigma)
         # Time is never blurred or crossed by a plane, so it needs nothing to spare.
         spatial = np.arange(len(sides)) >= len(sides) - 3
-        spare = (
-            np.minimum(_SPARE_VOXELS * sides // math.prod(sides), 2 * reach + sides // 3 + 1)
-            * spatial
-        )
+        most = _SPARE_VOXELS * sides // math.prod(sides)
+        spare = np.minimum(most, 2 * reach + sides // 3 + 1) * spatial
         read = self._box(start - spare - reach, stop + spare + reach)
         valid = self._box(start - spare, stop + spare)
         kept = within(read, valid)
