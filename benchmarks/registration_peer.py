@@ -4,8 +4,8 @@ OMP_NUM_THREADS=1 python benchmarks/registration_peer.py SCANS [TRIES]
 
 The recipe is rigid, from aligned centres, with Mattes mutual information in 50 bins on random
 samples, and gradient descent on three levels that are shrunk by 4, 2 and 1. Tuned, it takes
-steps that shorten at each turn and leaves its gradients unsmoothed, which was the quickest of the
-settings tried that come near `register`'s accuracy. Each way runs once before any is timed.
+steps that shorten at each turn and leaves its gradients unsmoothed, which is more accurate on the
+PET/CT. Each way runs once before any is timed.
 """
 
 import sys
