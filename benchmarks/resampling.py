@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from inputs import study
 from napari_medfuse.geometry.alignment import align
 from napari_medfuse.geometry.resample import Resampler
 from registration import known_move, spacing
 from registration_peer import as_image
-from volume import study
 
 SLICES = 64
 

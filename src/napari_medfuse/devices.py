@@ -1,14 +1,21 @@
-"""Choosing a device, and knowing its memory. torch is imported on first use."""
+"""Choosing a device, and knowing its memory and cores. torch is imported on first use."""
 
 from __future__ import annotations
 
+import os
 import re
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from napari_medfuse.errors import MedfuseError
 
 if TYPE_CHECKING:
     import torch
+
+Map = Callable[..., Iterator[Any]]
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -63,3 +70,25 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def allowed_threads() -> int:
+    """As many as torch has if it is loaded, else what OMP_NUM_THREADS and the machine allow."""
+    # Another thread may be halfway through importing torch.
+    if from_torch := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        return from_torch()
+    import numba
+
+    cores, limit = numba.config.NUMBA_NUM_THREADS, os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+@contextmanager
+def on_all_cores(most: int) -> Iterator[Map]:
+    """A `map` for code without torch, on up to `most` threads. Leaving drops what remains."""
+    threads = min(allowed_threads(), most)
+    pool = ThreadPoolExecutor(threads, "medfuse-kernel")
+    try:
+        yield pool.map if threads > 1 else map
+    finally:
+        pool.shutdown(cancel_futures=True)

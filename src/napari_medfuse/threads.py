@@ -12,7 +12,6 @@ import torch
 from napari_medfuse.progress import checkpoint, watched
 
 Task = TypeVar("Task")
-Result = TypeVar("Result")
 Report = Callable[[Sequence[Any]], Iterable[Any]]
 """`progress.steps`, if the tiles are to count as progress, or else `iter`."""
 
@@ -74,16 +73,3 @@ def for_each_tile(
             while not wait([future], _SECONDS_BETWEEN_CHECKPOINTS).done:
                 checkpoint()
             future.result()
-
-
-@contextmanager
-def on_all_cores(
-    kernel: Callable[[Task], Result], tasks: Sequence[Task]
-) -> Iterator[Iterator[Result]]:
-    """`map` for code without torch, on as many threads as torch has. Leaving drops what remains."""
-    threads = min(torch.get_num_threads(), len(tasks))
-    pool = ThreadPoolExecutor(threads, "medfuse-kernel")
-    try:
-        yield (pool.map if threads > 1 else map)(kernel, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)

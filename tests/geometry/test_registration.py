@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_medfuse as mf
 from napari_medfuse import progress
-from napari_medfuse.geometry import threads
+from napari_medfuse.devices import allowed_threads
 from napari_medfuse.geometry.registration_images import Field, Grey, shrink
 from registration import PAIRS, landmark_error, offsets_after_move, spacing
 
@@ -185,7 +185,7 @@ def test_without_torch_the_environment_limits_the_threads(monkeypatch, limit, co
     monkeypatch.delitem(sys.modules, "torch")
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 8)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    assert threads.allowed_threads() == count
+    assert allowed_threads() == count
 
 
 def test_registering_loads_neither_torch_nor_simpleitk():

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _FEW_ITEMS = 3
-_WORTH_PROCESSES_S = 12.0  # a worker takes about 4 s to import torch
+_WORTH_PROCESSES_S = 5.0  # a worker takes about 2 s to load torch and numba
 _POLL_S = 0.05
 WORKER_BYTES = 700 << 20
 

@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_medfuse import progress
+from napari_medfuse.devices import on_all_cores
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.geometry.registration_images import MIN_SIDE, Field, shrink
 from napari_medfuse.geometry.registration_search import find_pose
-from napari_medfuse.geometry.threads import shared_out
 from napari_medfuse.volume import Volume, as_volume, describe_shape
 
 Transform = Literal["rigid", "affine"]
 
 # The most voxels across the working copies of the smaller and the larger field of view.
 _FINEST_SIDES = {2: (512, 2048), 3: (100, 180)}
+_MOST_THREADS = 4  # a step of the search has about that many batches
 
 
 def register(
@@ -122,7 +123,7 @@ def _correction(
     with progress.part(0.15, 0.3):
         blurred = _is_blurred(large, large_field, small_field)
         large_grey = shrink(large, large_field, coarsest, blurred=blurred)
-    with progress.part(0.3, 1), shared_out() as run:
+    with progress.part(0.3, 1), on_all_cores(_MOST_THREADS) as run:
         affine = transform == "affine"
         pose = find_pose(small_grey, large_grey, finest, affine=affine, seed=seed, run=run)
     return np.linalg.inv(pose) if swapped else pose

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from napari_medfuse import progress
+from napari_medfuse.devices import Map
 from napari_medfuse.geometry import registration_histograms as histograms
 from napari_medfuse.geometry.interpolation import at_points
 from napari_medfuse.geometry.registration_images import Grey
-from napari_medfuse.geometry.threads import Map
 
 _BATCH_VALUES = 1 << 18
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_medfuse import progress
+from napari_medfuse.devices import Map
 from napari_medfuse.geometry.registration_climb import climb, rigid, settle
 from napari_medfuse.geometry.registration_images import Grey
 from napari_medfuse.geometry.registration_score import Scorer
-from napari_medfuse.geometry.threads import Map
 
 
 class _Effort(NamedTuple):

@@ -9,12 +9,11 @@ from torch.nn import functional
 
 from napari_medfuse.methods import nsct
 from napari_medfuse.methods.blocks import in_tiles
+from napari_medfuse.methods.colour import NO_MAGNITUDE
 from napari_medfuse.methods.pcnn import Neurons, count_pulses
 from napari_medfuse.progress import steps
 
 Rule = Callable[[Tensor], Tensor]
-
-_NO_MAGNITUDE = 1e-4  # well under a grey level, and above the transforms' rounding
 
 
 def fuse_bands(
@@ -32,7 +31,7 @@ def overlay_share(
     base: Tensor, overlay: Tensor, levels: Sequence[int], low_rule: Rule, high_rule: Rule
 ) -> Tensor:
     """Of the magnitude that the rules keep at each pixel, over all bands, the overlay's share."""
-    kept = base.new_full((2, *base.shape), _NO_MAGNITUDE)
+    kept = base.new_full((2, *base.shape), NO_MAGNITUDE)
 
     def count(pair: Tensor, fused: Tensor, total: Tensor) -> Tensor:
         # Every rule mixes the two. Where they are equal, it is owed to both alike.

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Weights = tuple[float, float, float]
 IHS: Weights = (1 / 3, 1 / 3, 1 / 3)
+NO_MAGNITUDE = 1e-4
+"""Well under a grey level, and above the rounding of a transform."""
 
 
 def luminance(colours: Tensor, weights: Weights) -> Tensor:

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from annotated_types import Interval
 from pydantic.dataclasses import dataclass
 
-from napari_medfuse.methods.colour import IHS
+from napari_medfuse.methods.colour import IHS, NO_MAGNITUDE
 from napari_medfuse.methods.method import OPTIONS_CONFIG, Method
 from napari_medfuse.progress import steps
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-_NO_MAGNITUDE = 1e-4  # well under a grey level, and above the transform's rounding
 
 
 @dataclass(frozen=True, config=OPTIONS_CONFIG)
@@ -55,7 +53,7 @@ def dwt(base: Tensor, overlay: Tensor, options: DwtOptions) -> Tensor:
 
 def overlay_share(base: Tensor, overlay: Tensor, options: DwtOptions) -> Tensor:
     of_base, of_overlay = _parts(base, overlay, options).abs()
-    return (of_overlay + _NO_MAGNITUDE) / (of_base + of_overlay + 2 * _NO_MAGNITUDE)
+    return (of_overlay + NO_MAGNITUDE) / (of_base + of_overlay + 2 * NO_MAGNITUDE)
 
 
 METHOD = Method(

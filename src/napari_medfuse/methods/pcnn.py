@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_medfuse.devices import on_all_cores
 from napari_medfuse.methods import neuron
 from napari_medfuse.methods.blocks import Span, spans
 from napari_medfuse.progress import checkpoint
-from napari_medfuse.threads import on_all_cores
 
 _UPDATES_PER_TASK = 1 << 28  # a small part of a second, so that Cancel is prompt
 _PIXELS_TOGETHER = 1 << 16
@@ -78,7 +78,7 @@ def count_compiled(stimulus: Tensor, settings: Sequence[Neurons]) -> Tensor:
         pulses = neuron.count_pulses(strip, reach, *settings[index].constants)
         counts[index, group, own] = pulses[:, kept]
 
-    with on_all_cores(count_strip, tasks) as results:
-        for _ in results:
+    with on_all_cores(len(tasks)) as run:
+        for _ in run(count_strip, tasks):
             checkpoint()
     return torch.from_numpy(counts)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from napari_medfuse.compiled import can_compile
+from napari_medfuse.devices import on_all_cores
 from napari_medfuse.metrics import window_scores
 from napari_medfuse.progress import checkpoint, steps
-from napari_medfuse.threads import on_all_cores
 
 _CPU_STRIP_PIXELS = 80_000  # the maps of one strip stay in the cache
 _GPU_STRIP_PIXELS = 1 << 22
@@ -93,7 +93,8 @@ def _run_compiled(
         return np.stack([kernel(each, taps, *arguments) for each in triples])
 
     strips = [strip.numpy() for strip in in_strips(triple, window.size - 1)]
-    with on_all_cores(run, strips) as results:
+    with on_all_cores(len(strips)) as share_out:
+        results = share_out(run, strips)
         return [next(results) for _ in steps(strips)]
 
 

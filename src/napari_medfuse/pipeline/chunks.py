@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_medfuse.devices import free_memory, is_out_of_memory
+from napari_medfuse.devices import free_memory, is_out_of_memory, on_all_cores
 from napari_medfuse.display import Picture
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.pipeline.pair import Pair
 from napari_medfuse.progress import part
-from napari_medfuse.threads import on_all_cores, workers
+from napari_medfuse.threads import workers
 from napari_medfuse.volume import describe_shape
 
 Work = Callable[[list[int]], None]
@@ -43,8 +43,8 @@ def pictures_for(
     """Those of a chunk. A GPU waits for them, so all the cores draw."""
     if device.type == "cpu":
         return list(map(draw, numbers))
-    with on_all_cores(draw, numbers) as pictures:
-        return list(pictures)
+    with on_all_cores(len(numbers)) as run:
+        return list(run(draw, numbers))
 
 
 def chunk_size(pair: Pair, device: torch.device, bytes_per_pixel: int) -> int:
