@@ -5,16 +5,32 @@ In a loop, unsigned indices spare the check for negative ones, which would stop 
 only `np.float32` constants keep the arithmetic in float32.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numba import njit
 from numba.extending import overload, register_jitable
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 formula = register_jitable(forceinline=True, error_model="numpy")
-loop = njit(nogil=True, cache=True, error_model="numpy")
+
+
+def loop(*fastmath: str) -> Callable[[Callable[..., Any]], Any]:
+    """Compile on the first call, with these of LLVM's flags, to run without Python's lock."""
+
+    def compiled(function: Callable[..., Any]) -> Any:
+        options = {"nogil": True, "error_model": "numpy", "fastmath": set(fastmath)}
+        try:
+            return njit(function, cache=True, **options)
+        except RuntimeError:  # no folder can be written, as in a read-only container
+            return njit(function, **options)
+
+    return compiled
 
 
 def can_compile(*tensors: Tensor) -> bool:
@@ -22,24 +38,28 @@ def can_compile(*tensors: Tensor) -> bool:
 
 
 def where(condition: Any, chosen: Any, other: Any) -> Any:
+    import torch  # registration runs without it
+
     return torch.where(condition, chosen, other)
 
 
 def above(value: Any, floor: float, other: float) -> Any:
     """The value where it is above the floor. Its gradient is much faster than `where`'s."""
+    import torch
+
     return torch.threshold(value, floor, other)
 
 
 def larger(value: Any, other: Any) -> Any:
-    return torch.clamp_min(value, other)
+    return value.clamp_min(other)
 
 
 def smaller(value: Any, other: Any) -> Any:
-    return torch.clamp_max(value, other)
+    return value.clamp_max(other)
 
 
 def root(value: Any) -> Any:
-    return torch.sqrt(value)
+    return value.sqrt()
 
 
 @formula

@@ -45,7 +45,7 @@ def images(draw, axes):
     )
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # signalling NaNs, and windows of 1e-300
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # signalling NaNs
 @settings(max_examples=EXAMPLES)
 @given(st.integers(2, 4).flatmap(lambda axes: st.tuples(images(axes), images(axes))))
 def test_any_pair_fuses_within_range_and_replays_exactly(method, pair):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
+from napari_medfuse.compiled import loop
 from napari_medfuse.progress import row_blocks
 
 _RUN = 1024  # sums that stay in the cache
@@ -39,7 +40,7 @@ def _add(sums: np.ndarray, tap: float, first: np.ndarray, second: np.ndarray, co
         sums[at] += tap * (np.float64(first[at]) + second[at])
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@loop("contract")
 def _correlate(
     source: np.ndarray, taps: np.ndarray, mirrored: np.ndarray, centres: np.ndarray, out: np.ndarray
 ) -> None:

@@ -8,16 +8,16 @@ Its cache notices a change only in this file, so clear it after changing `FIRST_
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
+from napari_medfuse.compiled import loop
 from napari_medfuse.geometry.alignment import FIRST_FACE
 
 _NO_MOVE = 1e-6  # voxels, over a whole plane
 _RUN = 256  # points that go through each stage together
 
 _formula = register_jitable(forceinline=True, fastmath={"contract"})
-_kernel = njit(nogil=True, cache=True, fastmath={"contract"})
+_kernel = loop("contract")
 
 
 def at_points(

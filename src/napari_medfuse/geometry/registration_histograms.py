@@ -7,6 +7,8 @@
 import numpy as np
 from numba import njit
 
+from napari_medfuse.compiled import loop
+
 _RUN = 512
 _COPIES = 4  # of a histogram, so that counting in one cell doesn't wait for the last count there
 _TERMS = np.arange(1024) * np.log(np.arange(1024).clip(1))
@@ -22,7 +24,7 @@ def _entropy(counts: np.ndarray, total: int) -> float:
     return np.log(total) + ((filled - 1) / 2 - terms) / total
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@loop()
 def scores(samples: np.ndarray, rows: np.ndarray, bins: int) -> np.ndarray:
     """For each pose, mutual information less its part due to chance, times the overlap's root."""
     area, result = bins * bins, np.empty(len(samples))
@@ -86,7 +88,7 @@ def _moments(
     out[0], out[1], out[2], out[3] = by_u, by_v, by_w, total
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+@loop("contract")
 def gradients(samples: np.ndarray, rows: np.ndarray, points: np.ndarray, bins: int) -> np.ndarray:
     """For each pose, mutual information's gradient in the 3×4 transform of the (k, n) points.
 

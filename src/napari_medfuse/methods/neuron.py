@@ -1,12 +1,11 @@
-"""One PCNN neuron's update, and the CPU loop that numba compiles around it.
-
-They share a file because numba's cache notices a change only in the compiled function's own file.
-"""
+"""One PCNN neuron's update, and the CPU loop that numba compiles around it."""
 
 from typing import Any
 
 import numpy as np
 from numba import njit
+
+from napari_medfuse.compiled import loop
 
 _LINK_DECAY = np.float32(np.exp(-1.0))  # αL = 1; VL = 1 needs no factor
 _CORNER_WEIGHT = np.float32(np.sqrt(0.5))
@@ -40,7 +39,7 @@ def update(
 _update = njit(inline="always")(update)
 
 
-@njit(nogil=True, cache=True)
+@loop()
 def count_pulses(
     stimulus: np.ndarray, iterations: int, decay: np.float32, beta: np.float32, gain: np.float32
 ) -> np.ndarray:
@@ -66,7 +65,6 @@ def count_pulses(
     # For each iteration, how far along the line the pulses of the one before it reach so far.
     stirred = np.zeros(iterations + 1, np.int64)
 
-    # Unsigned indices spare the check for negative ones, which would stop vectorisation.
     one, down = np.uint64(1), np.uint64(stride)
     for block in range(slide, end + iterations * slide, _BLOCK):
         for iteration in range(iterations):

@@ -79,7 +79,7 @@ def _maps_at(maps: np.ndarray, at: int) -> Any:
     return (*three(maps, at, _RUN), *three(maps, at + 3 * _RUN, _RUN), maps[at + 6 * _RUN])
 
 
-@loop
+@loop()
 def _fill(padded: np.ndarray, finest: np.ndarray, second: np.ndarray, level: np.ndarray) -> Any:
     count, _, height, width = level.shape
     features = np.empty((count, height, width, CHANNELS), np.float32)

@@ -3,10 +3,12 @@
 import numpy as np
 from numba import njit
 
+from napari_medfuse.compiled import loop
+
 OWN, AS_ABOVE, AS_LEFT = range(3)
 
 
-@njit(nogil=True, cache=True)
+@loop()
 def find_repeats(image: np.ndarray) -> np.ndarray:
     """For each block of (H, W, C), the neighbour that equals it to two pixels all round, if any.
 
@@ -30,12 +32,12 @@ def _equals_earlier(values: np.ndarray, window: tuple[int, int, int, int], back:
     (start, rows, size, pitch), differs = window, False
     for line in range(start, start + rows * pitch, pitch):
         if not differs:
-            for at in range(line, line + size):  # unsigned indices let it vectorise
+            for at in range(line, line + size):
                 differs |= values[np.uint64(at)] != values[np.uint64(at - back)]
     return not differs
 
 
-@njit(nogil=True, cache=True)
+@loop()
 def fill_repeats(pooled: np.ndarray, repeats: np.ndarray) -> None:
     """Copy each repeat from its neighbour, in a result of half the size."""
     for row, column in np.ndindex(pooled.shape[:2]):

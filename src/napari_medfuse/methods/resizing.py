@@ -37,7 +37,7 @@ def add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
     return fine.permute(0, 3, 1, 2)
 
 
-@loop
+@loop()
 def _add_doubled(fine: np.ndarray, coarse: np.ndarray) -> None:
     count, height, width, channels = fine.shape
     for n, y in np.ndindex(count, height):
@@ -51,7 +51,7 @@ def _between(a: Any, b: Any, c: Any, d: Any) -> Any:
     return (a + d) * _OUTER + (b + c) * _INNER
 
 
-@loop
+@loop()
 def _halve(images: np.ndarray) -> np.ndarray:
     count, channels, height, width = images.shape
     halves = np.empty((count, channels, height // 2, width // 2), np.float32)
@@ -77,7 +77,7 @@ def _neighbours(size: int, factor: int) -> Any:
     return before, after, (places - before).astype(np.float32)
 
 
-@loop
+@loop()
 def _enlarge(images: np.ndarray, factor: int) -> np.ndarray:
     count, channels, height, width = images.shape
     large = np.empty((count, channels, height * factor, width * factor), np.float32)

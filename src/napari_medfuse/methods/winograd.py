@@ -1,9 +1,7 @@
 """A 5×5 convolution, a ReLU and 2×2 pooling on the CPU, by Winograd's F(4×4, 5×5).
 
-A block of 8×8 inputs gives 4×4 outputs for 64 products a pair of channels, instead of 400 (Lavin
-and Gray, 2016). Blocks and kernels are taken to eight points along each axis, multiplied there,
-and taken back. The compiled loops use unsigned indices, since a check for negative ones would stop
-their vectorisation.
+A block of 8×8 inputs gives 4×4 outputs for 64 products a pair of channels, instead of 400. Blocks
+and kernels are taken to eight points along each axis, multiplied there, and taken back.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +12,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from napari_medfuse.compiled import loop
 from napari_medfuse.methods.blocks import spans
 from napari_medfuse.methods.products import multiply
 from napari_medfuse.methods.repeats import OWN, fill_repeats, find_repeats
@@ -28,7 +27,7 @@ _OUTPUTS_TOGETHER = 64
 _INPUTS_TOGETHER = 1 << 14  # blocks times their channels
 _BLOCKS_MULTIPLE = 16  # oneDNN compiles anew for each size
 
-_compiled = njit(nogil=True, cache=True, fastmath={"contract", "nnan", "nsz"})
+_compiled = loop("contract", "nnan", "nsz")
 
 
 def _powers(count: int) -> np.ndarray:
@@ -124,7 +123,6 @@ def _to_points(channels: int) -> Callable[..., None]:
     """Compiled for each number of channels, since constant strides make it three times as fast."""
     run = 8 * channels
 
-    @_compiled
     def to_points(image: np.ndarray, corners: np.ndarray, blocks: np.ndarray) -> None:
         (height, width, _), values = image.shape, image.ravel()
         padded, down = np.empty(8 * run, np.float32), np.empty(8 * run, np.float32)
@@ -143,7 +141,8 @@ def _to_points(channels: int) -> Callable[..., None]:
                 out = blocks, block * 8 * run + at, channels
                 _mix(_OF_INPUT, (down, at, channels), out, channels)
 
-    return to_points
+    to_points.__qualname__ += str(channels)  # or the two would share a name in numba's cache
+    return _compiled(to_points)
 
 
 @_compiled

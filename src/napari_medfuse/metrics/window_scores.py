@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from napari_medfuse.compiled import above, formula, where
+from napari_medfuse.compiled import above, formula, loop, where
 
 SIMILARITY, INDICES, INFORMATION = range(3)
 MAPS = 8, 9, 8
@@ -183,7 +183,7 @@ def _total(scores: np.ndarray, rows: int, columns: int, pitch: int, of_logs: boo
     return total
 
 
-@njit(nogil=True, cache=True)
+@loop()
 def sum_scores(triple: np.ndarray, taps: np.ndarray, kind: int) -> np.ndarray:
     """Sum each score over a float64 (3, H, W) triple, in tiles that stay in the cache."""
     size = len(taps)
@@ -213,7 +213,7 @@ def sum_scores(triple: np.ndarray, taps: np.ndarray, kind: int) -> np.ndarray:
     return sums
 
 
-@njit(nogil=True, cache=True)
+@loop()
 def halve(images: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Filter float64 (K, H, W) images, and keep the even rows and columns of the result."""
     (count, height, width), size = images.shape, len(taps)

@@ -91,7 +91,7 @@ def _shown(base: Any, fused: Any, opacity: Any) -> Any:
     return _lerp(base, smaller(larger(fused, _ZERO), _ONE), opacity)
 
 
-@loop
+@loop()
 def _paint(planes: Any, share: np.float32, plainness: np.float32, out: np.ndarray) -> None:
     a, b, c, d, e, f, g, h, i, j = planes
     for at in range(len(a)):
