@@ -12,6 +12,8 @@ from napari_medfuse.methods import METHODS, colour, pcnn
 from napari_medfuse.metric_catalogue import METRICS
 from napari_medfuse.metrics import measure
 from napari_medfuse.pipeline.painting import Source, paint
+from napari_medfuse.pipeline.pair import Pair
+from napari_medfuse.pipeline.slices import SliceFuser
 
 
 @pytest.fixture
@@ -123,6 +125,23 @@ def test_no_kernel_needs_the_float64_that_mps_lacks(method):
         chosen.fuse(grey, grey, chosen.options(**{"iterations": 2} if "pcnn" in method else {}))
     assert torch.float32 in seen.dtypes
     assert not seen.dtypes & {torch.float64, torch.complex128}
+
+
+def test_a_chunk_with_gaps_is_read_back_once_as_its_result(method, monkeypatch):
+    base, overlay = colours8((2, 40, 50)), texture((2, 40, 50))
+    overlay[:, :9] = np.nan
+    chosen, read_back = METHODS[method], []
+    options = chosen.options(**{"iterations": 2} if "pcnn" in method else {})
+    fuser = SliceFuser(Pair(mf.Volume(base, rgb=True), mf.Volume(overlay)), chosen, options, "cpu")
+    fuser.device = torch.device("meta")
+
+    def download(tensor):
+        read_back.append((tensor.shape, tensor.dtype))
+        return torch.zeros_like(tensor, device="cpu")
+
+    monkeypatch.setattr(torch.Tensor, "cpu", download)
+    fuser.write(fuser.load([0, 1]), list(np.empty_like(base)))
+    assert read_back == [(base.shape, torch.uint8)]
 
 
 def test_warm_metrics_neither_upload_nor_read_back():

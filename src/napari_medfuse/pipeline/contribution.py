@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.methods.method import Method
@@ -27,8 +28,8 @@ def contribution(pair: Pair, method: Method, options: Any, device: str) -> Volum
     def trace(numbers: list[int]) -> None:
         sources = fuser.load(numbers)
         (base, overlay), opacity = fuser.luminances(sources), sources.opacity
-        if opacity is not None and not opacity.any():  # beyond the overlay's field of view
-            share = opacity
+        if sources.lack_overlay:
+            share = torch.zeros_like(sources.base[:, :1])
         else:
             share = fuser.turn.back(share_of(base, overlay, fuser.options)).clamp(0, 1)
             share = share if opacity is None else share * opacity

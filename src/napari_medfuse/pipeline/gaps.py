@@ -15,14 +15,14 @@ class GapFiller:
     def __init__(self) -> None:
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # most slices have the same gaps
 
-    def __call__(self, base: Tensor, overlay: Tensor, opacity: Tensor) -> Tensor:
-        """All are (N, 1, H, W)."""
-        gaps = opacity == 0
-        nearest = np.stack([self._nearest(each[0]) for each in gaps.cpu().numpy()])
-        difference = (
-            (overlay - base).flatten(1).gather(1, torch.from_numpy(nearest).to(base.device))
-        )
-        return torch.where(gaps, difference.view_as(base).add_(base).clamp_(0, 1), overlay)
+    def __call__(self, base: Tensor, overlay: Tensor, gaps: Tensor) -> Tensor:
+        """All are (N, 1, H, W), and `gaps` is on the CPU."""
+        nearest = [self._nearest(each[0]) for each in gaps.numpy()]
+        are_alike = all(each is nearest[0] for each in nearest)
+        places = torch.from_numpy(nearest[0][None] if are_alike else np.stack(nearest))
+        places = places.to(base.device).expand(len(base), -1)
+        filled = (overlay - base).flatten(1).gather(1, places).view_as(base).add_(base)
+        return torch.where(gaps.to(base.device), filled.clamp_(0, 1), overlay)
 
     def _nearest(self, gaps: np.ndarray) -> np.ndarray:
         if gaps.all() or not gaps.any():

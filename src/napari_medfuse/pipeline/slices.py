@@ -22,6 +22,7 @@ from napari_medfuse.pipeline.turning import Turn, slices_in_world_order
 from napari_medfuse.progress import part, row_blocks, steps
 
 _SAMPLE_SLICES, _SAMPLE_PIXELS = 8, 1 << 22
+_CPU = torch.device("cpu")
 
 
 class Sources(NamedTuple):
@@ -30,7 +31,14 @@ class Sources(NamedTuple):
     base: Tensor
     overlay: Tensor
     opacity: Tensor | None
-    """The overlay's, if it has gaps."""
+    """The overlay's, if it is not opaque throughout."""
+    gaps: Tensor | None
+    """Where that is 0. It stays on the CPU, so that nothing waits to read it back from a GPU."""
+
+    @property
+    def lack_overlay(self) -> bool:
+        """Whether they lie wholly beyond the overlay's field of view."""
+        return self.gaps is not None and bool(self.gaps.numpy().all())
 
 
 def sample_slices(pair: Pair, is_useful: Callable[[int], bool]) -> list[int]:
@@ -82,31 +90,31 @@ class SliceFuser:
         return self.upload(*(pictures_for(self.device, draw, numbers) for draw in sides))
 
     def upload(self, bases: Iterable[Picture], overlays: Sequence[Picture]) -> Sources:
-        device, opacity = self.device, None
-        base = upload((picture.colours for picture in bases), device)
-        if any(picture.opacity is not None for picture in overlays):
-            opaque = np.ones((*self.pair.slice_shape, 1), np.float32)
-            opacity = upload((opaque if p.opacity is None else p.opacity for p in overlays), device)
-        return Sources(base, upload((picture.colours for picture in overlays), device), opacity)
+        base, overlay = (upload((p.colours for p in x), self.device) for x in (bases, overlays))
+        if all(picture.opacity is None for picture in overlays):
+            return Sources(base, overlay, None, None)
+        opaque = np.ones((*self.pair.slice_shape, 1), np.float32)
+        opacity = upload((opaque if p.opacity is None else p.opacity for p in overlays), _CPU)
+        return Sources(base, overlay, opacity.to(self.device), opacity == 0)
 
     def luminances(self, sources: Sources) -> tuple[Tensor, Tensor]:
         """What the method is given. `turn.back` lays its answer on the sources."""
         base, overlay = (
             self.turn.upright(colour.luminance(each, self.method.luminance)) for each in sources[:2]
         )
-        if sources.opacity is None:
+        if sources.gaps is None:
             return base, overlay
-        return base, self.fill_gaps(base, overlay, self.turn.upright(sources.opacity))
+        return base, self.fill_gaps(base, overlay, self.turn.upright(sources.gaps))
 
     def write(self, sources: Sources, images: Sequence[np.ndarray]) -> None:
         """Fuse into (H, W, channels) arrays, which are `uint8` or float32."""
-        base, overlay, opacity = sources
+        base, overlay, opacity, _ = sources
         greys = [colour.luminance(each, self.method.luminance) for each in (base, overlay)]
-        if opacity is None or opacity.any():
-            given = self.luminances(Sources(greys[0], greys[1], opacity))
+        if sources.lack_overlay:
+            fused = greys[0]
+        else:
+            given = self.luminances(sources._replace(base=greys[0], overlay=greys[1]))
             fused = self.turn.back(self.method.fuse(*given, self.options))
-        else:  # beyond the overlay's field of view
-            fused = torch.zeros_like(opacity)
         mix = self.method.colour_mix(self.options) if self.method.colour_mix else (0.5, 0.0)
         eight_bit = images[0].dtype == np.uint8
         for rows in row_blocks(*self.pair.slice_shape):
