@@ -63,6 +63,8 @@ def _run(tokens: Sequence[str]) -> None:
 def main(tokens: Sequence[str] | None = None) -> int:
     tokens = sys.argv[1:] if tokens is None else tokens
     atexit.register(gc.freeze)  # a last collection of torch's objects takes half a second
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 200)  # and full ones while it loads take a fifth
     # `kill`, or a cluster's time limit, then clears up as Ctrl-C does.
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -75,4 +77,5 @@ def main(tokens: Sequence[str] | None = None) -> int:
         print_line(f"Error: {error}", sys.stderr)
     finally:
         signal.signal(signal.SIGTERM, usual)
+        gc.set_threshold(*thresholds)
     return 1

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from tqdm import tqdm
-
 from napari_medfuse.progress import watched
 from napari_medfuse.tables import as_figure
 
@@ -19,6 +17,8 @@ _PAIRS_SHOWN = 50
 @contextmanager
 def progress_bar() -> Iterator[None]:
     """Show the block's progress, if it takes long and the output is a terminal."""
+    from tqdm import tqdm
+
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=1.0, bar_format=layout, delay=1, leave=False, disable=None) as bar:
 
@@ -32,6 +32,8 @@ def progress_bar() -> Iterator[None]:
 
 def print_line(text: str, file: TextIO | None = None) -> None:
     """Print above any progress bar. A file's name can hold codes that a terminal would obey."""
+    from tqdm import tqdm
+
     plain = "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
     file = file or sys.stdout
     encoding = file.encoding or "utf-8"  # on Windows, a pipe's lacks most letters

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +20,7 @@ from napari_medfuse.methods.colour import Weights
 if TYPE_CHECKING:
     from torch import Tensor
 
-OPTIONS_CONFIG = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+OPTIONS_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
 Measure = Callable[["Tensor", "Tensor", "Tensor", str], float]
 """The named metric of base, overlay and fused luminance batches, averaged over the batch."""
@@ -60,14 +65,28 @@ class Method:
 
     def option_schema(self) -> dict[str, dict[str, Any]]:
         """Each option's type, bounds, default and help, as JSON Schema."""
-        schema: dict[str, dict[str, Any]] = {}
-        # pydantic reads only a class's own attribute docstrings, so the parents are asked too.
-        for options in filter(is_dataclass, reversed(self.options.__mro__)):
-            for name, field in TypeAdapter(options).json_schema()["properties"].items():
-                schema[name] = schema.get(name, {}) | field
+        schema: dict[str, dict[str, Any]] = TypeAdapter(self.options).json_schema()["properties"]
+        for options in filter(is_dataclass, self.options.__mro__):
+            for name, text in _attribute_docstrings(options).items():
+                schema.get(name, {}).setdefault("description", text)
         return schema
 
     def make_options(self, given: dict[str, Any]) -> Any:
         names = ", ".join(field.name for field in fields(self.options))
         with explained(f"Bad option for '{self.name}'", f"Its options are: {names}."):
             return self.options(**given)
+
+
+@cache
+def _attribute_docstrings(options: Any) -> dict[str, str]:
+    """pydantic would read them on import, after a slow look through every loaded module."""
+    try:
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(options))).body
+    except (OSError, TypeError, SyntaxError):  # as for a class typed into the console
+        return {}
+    texts = {}
+    for statements in pairwise(ast.iter_child_nodes(definition)):
+        match statements:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                texts[name] = inspect.cleandoc(text)
+    return texts
