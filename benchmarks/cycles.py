@@ -14,7 +14,7 @@ from napari.qt.threading import WorkerBase
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
-from widget import open_viewer, wait_until
+from viewer import open_viewer, wait_until
 
 SETTLING = 10  # cycles, in which caches and thread pools fill
 
@@ -56,9 +56,6 @@ def main(folder, cycles=200):
     viewer, made = open_viewer(folder), []
     for done in range(-SETTLING, int(cycles) + 1):
         made = [each for each in made if each() is not None] + cycle(viewer)
-        if done == -SETTLING:  # or napari goes through all of torch for each layer it removes
-            census()
-            gc.freeze()
         if done >= 0 and done % (int(cycles) // 4) == 0:
             counts = census() | {"widgets and images left": sum(x() is not None for x in made)}
             if done == 0:

@@ -18,19 +18,19 @@ from qtpy.QtCore import QEventLoop, QTimer
 from jobs import sample_pair
 from napari_medfuse.methods import DEFAULT_METHOD
 from napari_medfuse.plugin.layers import add_volume
-from widget import open_viewer, wait_until
+from viewer import Drawing, open_viewer, wait_until
 
 CHANGES, SLICES = 40, 16
 TARGETS = {256: 30, 512: 10}
 
 
 def follow(live, change):
-    """The mean time and CPU time from a change to its picture, and the longest stall."""
+    """The mean time, CPU time and drawing from a change to its picture, and the longest stall."""
     loop, pulse, steps = QEventLoop(), QTimer(), itertools.count()
     ticks, starts = [], []
 
     def change_next():
-        starts.append((time.perf_counter(), time.process_time()))
+        starts.append((time.perf_counter(), time.process_time(), drawing.seconds))
         if (step := next(steps)) > CHANGES:
             loop.quit()
         else:
@@ -42,8 +42,9 @@ def follow(live, change):
     live.drawn.connect(drawn)
     pulse.timeout.connect(lambda: ticks.append(time.perf_counter()))
     pulse.start(5)
-    change_next()
-    loop.exec()
+    with Drawing() as drawing:
+        change_next()
+        loop.exec()
     live.drawn.disconnect(drawn)
     return *np.diff(starts[1:], axis=0).mean(0), np.diff(ticks).max()
 
@@ -66,8 +67,10 @@ def measure(method, viewer, show):
     _, widget = viewer.window.add_plugin_dock_widget("napari-medfuse", "Fuse")
     widget.chooser.method.setCurrentText(method)
     print(f"\n`{method}`, with the window {'shown' if show else 'hidden'}:\n")
-    print("| size | change | slices a second | target | CPU, ms a slice | longest stall, ms |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "| size | change | slices a second | target | CPU, ms | drawing, ms | longest stall, ms |"
+    )
+    print("|---" * 7 + "|")
     for side, target in TARGETS.items():
         viewer.layers.clear()
         base = add_volume(viewer, next(sample_pair((SLICES, side, side))))
@@ -76,8 +79,8 @@ def measure(method, viewer, show):
         widget.live_bar.switch.setChecked(True)
         wait_until(lambda: widget.live.is_settled and widget.warm_up.is_done)
         for name, change in changes(viewer, widget, base, overlay):
-            delay, cpu, stall = follow(widget.live, change)
-            figures = (f"{each:.0f}" for each in (1 / delay, target, 1000 * cpu, 1000 * stall))
+            delay, *seconds = follow(widget.live, change)
+            figures = (f"{each:.0f}" for each in (1 / delay, target, *np.multiply(seconds, 1000)))
             print(f"| {side}×{side} | {name} | {' | '.join(figures)} |", flush=True)
     viewer.close()
 

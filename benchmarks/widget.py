@@ -2,90 +2,32 @@
 
 python benchmarks/widget.py
 
-A stall lasts from one turn of the event loop to the next. In CPU time it counts the main thread
-alone, so it holds on a busy machine, but leaves out waiting for Python's lock. Drawing a job's
-layers is part of it, and the first row is what napari itself takes to add and draw one.
+The first rows are napari's own cost for what the jobs ask of it: one call each, with no widget.
+The methods share a row, which has the worst of each figure.
 """
 
-import os
+import gc
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
-import napari
 import numpy as np
-from qtpy.QtCore import QEventLoop, QSettings, QTimer
 
 import napari_medfuse as mf
+from jobs import sample_pair
 from napari_medfuse.methods import METHODS
+from viewer import dock, open_viewer, read, run, wait_until
 
 STACK, PAIRS, STEPS = (32, 256, 256), 16, 20
-_TURNS_TO_DRAW = 3
 
 
-def wait_until(condition, start=lambda: None):
-    """The seconds from `start` until the condition holds, and the longest stall by each clock."""
-    loop, timer, ticks, done = QEventLoop(), QTimer(), [], []
-
-    def tick():
-        ticks.append((time.perf_counter(), time.thread_time()))
-        if len(ticks) == 1:
-            start()
-        elif done or condition():
-            done.append(ticks[-1][0])
-        if len(done) == _TURNS_TO_DRAW:
-            loop.quit()
-
-    timer.timeout.connect(tick)
-    timer.start(5)
-    loop.exec()
-    timer.timeout.disconnect(tick)
-    return done[0] - ticks[0][0], *np.diff(ticks, axis=0).max(0)
-
-
-def open_viewer(folder, show=True):
-    """A viewer whose widgets neither see nor change the user's settings and weights."""
-    os.environ["MEDFUSE_WEIGHTS"] = str(Path(folder, "weights"))
-    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(folder))
-    viewer = napari.Viewer(show=show)
-    viewer.window.resize(1366, 730)
-    return viewer
-
-
-def row(job, condition, start=lambda: None):
-    seconds, stall, cpu = wait_until(condition, start)
-    print(f"| {job} | {seconds:.2f} | {1000 * stall:.0f} | {1000 * cpu:.0f} |", flush=True)
-
-
-def run(job, widget, start, also=lambda: True):
-    row(job, lambda: widget.activity.job is None and also(), start)
-    assert not widget.activity.message.property("failed"), widget.activity.message.text()
-
-
-def dock(viewer, name):
-    viewer.window.remove_dock_widget("all")
-    opened = []
-
-    def start():
-        opened.append(viewer.window.add_plugin_dock_widget("napari-medfuse", name)[1])
-
-    row(f"Open {name}", lambda: True, start)
-    return opened[0]
-
-
-def read(widget, paths, size):
-    widget.viewer.layers.clear()
-    picker = widget.picker
-    run(
-        f"Read two files, {size}", widget, lambda: picker.take(paths), lambda: not picker.is_reading
-    )
+def row(job, *timings):
+    seconds, stall, undrawn = np.max(timings, axis=0)
+    print(f"| {job} | {seconds:.2f} | {1000 * stall:.0f} | {1000 * undrawn:.0f} |", flush=True)
 
 
 def write_inputs(folder):
     """Pictures for a batch, and two scans of which the second lies a few millimetres off."""
-    from jobs import sample_pair  # not on Windows, where the tests import this file
-
     sides = "MRI", "PET"
     for side, picture in zip(sides, sample_pair(STACK[1:]), strict=True):
         colours = np.rint(255 * picture.windowed().display.render(picture.data).colours).squeeze()
@@ -102,54 +44,77 @@ def write_inputs(folder):
     ]
 
 
+def napari_alone(viewer):
+    def call(action):
+        gc.collect()  # or one might fall in the call
+        return wait_until(lambda: True, action)
+
+    picture, stack = np.zeros((*STACK[1:], 3), np.uint8), np.zeros(STACK, np.float32)
+    row("napari: its first layer", call(lambda: viewer.add_image(picture)))
+    row("napari: another layer", call(lambda: viewer.add_image(picture)))
+    row("napari: a first stack", call(lambda: viewer.add_image(stack)))
+    viewer.canvas.grid.shape = 4, 3
+    row("napari: a grid of 12", call(lambda: setattr(viewer.canvas.grid, "enabled", True)))
+    viewer.canvas.grid.enabled = False
+    viewer.canvas.grid.shape = 1, 2
+    viewer.canvas.grid.enabled = True  # or Compare would find its grid ready
+    viewer.canvas.grid.enabled = False
+    viewer.layers.clear()
+
+
 def fuse_jobs(viewer, pictures, scans):
     widget = dock(viewer, "Fuse")
-    row("Warm up", lambda: widget.warm_up.is_done)
+    row("Warm up", wait_until(lambda: widget.warm_up.is_done))
     for paths, shape in ((pictures, STACK[1:]), (scans, STACK)):
-        read(widget, paths, size := "×".join(map(str, shape)))
+        viewer.layers.clear()
+        size, timings = "×".join(map(str, shape)), []
+        row(f"Read two files, {size}", read(widget, paths))
         for method in METHODS:
             widget.chooser.method.setCurrentText(method)
             wait_until(lambda: widget.warm_up.is_done)
-            run(f"Fuse by `{method}`, {size}", widget, widget.fuse_button.click)
+            timings.append(run(widget, widget.fuse_button.click))
             viewer.layers.pop()
+        row(f"Fuse by `{next(iter(METHODS))}`, {size}", timings[0])
+        row(f"Fuse by any other method, {size}", *timings[1:])
         widget.chooser.method.setCurrentIndex(0)
-        run(f"Check lesions, {size}", widget, widget.inspection.check_button.click)
-        run(f"Contribution, {size}", widget, widget.inspection.contribution_button.click)
+        row(f"Check lesions, {size}", run(widget, widget.inspection.check_button.click))
+        row(f"Contribution, {size}", run(widget, widget.inspection.contribution_button.click))
     tools = widget.alignment
-    run(f"Register, {size}", widget, tools.register_button.click, tools.check.currentIndex)
+    row(f"Register, {size}", run(widget, tools.register_button.click, tools.check.currentIndex))
 
 
-def compare_job(viewer, pictures):
+def compare_jobs(viewer, pictures):
     widget = dock(viewer, "Compare")
-    widget.viewer.layers.clear()
-    wait_until(lambda: not widget.picker.is_reading, lambda: widget.picker.take(pictures))
-    job = f"Compare {len(METHODS)} methods, and show the grid"
-    run(job, widget, widget.compare_button.click, lambda: widget.grid.is_complete)
-    run("Leave the grid", widget, widget.hide_grid)
+    viewer.layers.clear()
+    read(widget, pictures)
+    grid, job = widget.grid, f"Compare {len(METHODS)} methods, and show the grid"
+    row(job, run(widget, widget.compare_button.click, lambda: grid.is_complete))
+    row("Leave the grid", run(widget, widget.hide_grid, lambda: grid.steps.is_done))
+    row("Keep them all", run(widget, widget.keep_button.click, lambda: grid.steps.is_done))
+
+
+def run_batch(viewer, pairs, output):
+    widget = dock(viewer, "Batch")
+    widget.output.set_path(output)
+    pairing = wait_until(widget.run_button.isEnabled, lambda: widget.base.set_path(pairs))
+    return pairing, run(widget, widget.run_button.click)
 
 
 def folder_jobs(viewer, folder):
-    widget = dock(viewer, "Batch")
-    widget.base.set_path(folder / "pairs")
-    widget.output.set_path(folder / "fused")
-    wait_until(widget.run_button.isEnabled)
-    run(f"Batch of {PAIRS} pairs", widget, widget.run_button.click)
+    row(f"Batch of {PAIRS} pairs", *run_batch(viewer, folder / "pairs", folder / "fused"))
     widget = dock(viewer, "Train")
     widget.data.add(folder / "pairs")
     widget.form.steps.setValue(STEPS)
-    run(f"Train for {STEPS} steps", widget, widget.train_button.click)
+    row(f"Train for {STEPS} steps", run(widget, widget.train_button.click))
 
 
 def main(folder):
     pictures, scans = write_inputs(folder)
     viewer = open_viewer(folder)
-    print("| job | time, s | longest stall, ms | in CPU time, ms |\n|---|---|---|---|")
-    blank = np.zeros((*STACK[1:], 3), np.uint8)
-    wait_until(lambda: True, lambda: viewer.add_image(blank))
-    row("napari alone adds a layer", lambda: True, lambda: viewer.add_image(blank))
-    viewer.layers.clear()
+    print("| job | time, s | longest stall, ms | less drawing, ms |\n|---|---|---|---|")
+    napari_alone(viewer)
     fuse_jobs(viewer, pictures, scans)
-    compare_job(viewer, pictures)
+    compare_jobs(viewer, pictures)
     folder_jobs(viewer, folder)
     viewer.close()
 

@@ -1,6 +1,7 @@
 import gc
 from functools import partial
 from importlib import import_module
+from unittest.mock import patch
 
 import pytest
 
@@ -15,7 +16,8 @@ def _cheap_collections():
 
     gc.collect()
     gc.freeze()
-    yield
+    with patch("napari_medfuse.plugin.heap.gc"):  # which would undo this; test_waiting.py has it
+        yield
     gc.unfreeze()
 
 

@@ -100,6 +100,29 @@ def test_flicker_alternates_and_every_check_cleans_up(viewer, widget, check, qtb
     assert [layer.name for layer in viewer.layers] == ["grey", "white", "grey + white (nsct-max)"]
 
 
+def test_a_large_check_is_painted_in_the_background(viewer, widget, qtbot):
+    for values in ((10, 20), (110, 120)):
+        viewer.add_image(np.uint8(values)[:, None, None] * np.ones((2, 400, 400), np.uint8))
+
+    def wait_for(value):
+        qtbot.waitUntil(
+            lambda: viewer.layers[-1].get_value((viewer.dims.point[0], 9, 9))[0] == value
+        )
+
+    widget.alignment.check.setCurrentText("Flicker")
+    assert not viewer.layers[-1].get_value((0, 9, 9)).any()
+    wait_for(10), wait_for(110)
+    viewer.dims.set_point(0, 1)
+    wait_for(20), wait_for(120)
+    viewer.layers[0].contrast_limits = 0, 51
+    wait_for(100)
+    viewer.dims.set_point(0, 0)
+    viewer.layers.pop()  # while it is painted
+    qtbot.waitUntil(lambda: widget.alignment.check.currentText() == "Off")
+    qtbot.wait(100)
+    assert len(viewer.layers) == 2
+
+
 def test_the_check_moves_with_the_base(viewer, check, qtbot):
     check("Edges")
     viewer.layers["grey"].translate = 0, 5, 5

@@ -39,10 +39,14 @@ def compare(widget, qtbot):
             tick.setChecked(name in methods)
         widget.compare_button.click()
         qtbot.waitUntil(widget.compare_button.isEnabled)
-        qtbot.waitUntil(lambda: widget.grid.is_complete or not widget.grid_box.isChecked())
+        settle(widget, qtbot)
         return {row["method"]: row for row in widget.results.table.runs}
 
     return compare
+
+
+def settle(widget, qtbot):
+    qtbot.waitUntil(lambda: widget.grid.steps.is_done)
 
 
 def open_pair(viewer, widget):
@@ -63,7 +67,7 @@ def state_of(viewer):
     )
 
 
-def test_methods_and_other_layers_are_scored_as_the_api_scores_them(viewer, widget, compare):
+def test_methods_and_other_layers_are_scored_as_the_api_scores_them(viewer, widget, compare, qtbot):
     open_pair(viewer, widget)
     rival = 0.25 + BASE / 510  # napari stretches it, which must not change its score
     viewer.add_image(rival, name="rival"), viewer.add_image(BASE[:9], name="small")
@@ -89,6 +93,7 @@ def test_methods_and_other_layers_are_scored_as_the_api_scores_them(viewer, widg
     widget.results.table.selectRow(0)
     best = min(rows, key=lambda name: rows[name]["mean_rank"])
     widget.keep_button.click()
+    settle(widget, qtbot)
     assert len(viewer.layers) == 5
     np.testing.assert_array_equal(viewer.layers[-1].data, images[best])
     assert viewer.layers[-1].metadata["recipe"]["method"] == best
@@ -115,17 +120,61 @@ def test_the_grid_shows_a_volume_side_by_side_and_leaves_no_trace(viewer, widget
     np.testing.assert_array_equal(viewer.layers["dwt"].extent.world, base.extent.world)
     viewer.dims.set_point(0, 9)
     widget.grid_box.click()
+    settle(widget, qtbot)
     assert state_of(viewer) == before
 
     widget.grid_box.click()
     qtbot.waitUntil(lambda: widget.grid.is_complete)
     viewer.canvas.grid.enabled = False  # napari's own button
     qtbot.waitUntil(lambda: not widget.grid_box.isChecked())
+    settle(widget, qtbot)
     assert state_of(viewer) == before
 
     compare("ihs")
     viewer.window.remove_dock_widget(widget)
     assert state_of(viewer) == before
+
+
+@pytest.mark.parametrize("turns", [3, 5, 8, 10])
+@pytest.mark.usefixtures("shown")
+def test_the_grid_bears_deleting_and_closing_between_its_steps(
+    viewer, widget, compare, qtbot, turns
+):
+    def interrupt():
+        for _ in range(turns):
+            widget.grid.steps._step()
+        if len(viewer.layers) > 2:
+            viewer.layers.pop(2)
+
+    open_pair(viewer, widget)
+    qtbot.wait(50)
+    before = state_of(viewer)
+    compare("ihs")
+    widget.grid_box.click()
+    widget.grid_box.click()  # before the old grid has gone
+    settle(widget, qtbot)
+    assert [layer.name for layer in viewer.layers[2:]] == ["Base: mri", "Overlay: pet", "ihs"]
+    widget.grid_box.click()
+    viewer.layers.pop()
+    settle(widget, qtbot)
+    assert state_of(viewer) == before
+
+    widget.grid_box.click()
+    interrupt()
+    settle(widget, qtbot)
+    widget.grid_box.click()
+    widget.grid_box.click()
+    interrupt()
+    viewer.window.remove_dock_widget(widget)
+    assert state_of(viewer) == before
+
+
+def test_what_is_kept_arrives_even_if_the_widget_closes_first(viewer, widget, compare):
+    open_pair(viewer, widget)
+    compare("ihs", "blend")
+    widget.keep_button.click()
+    widget.closing()
+    assert [layer.metadata["recipe"]["method"] for layer in viewer.layers[2:]] == ["ihs", "blend"]
 
 
 def test_scans_in_different_frames_wait_for_the_users_word(viewer, widget, compare):
@@ -140,7 +189,9 @@ def test_scans_in_different_frames_wait_for_the_users_word(viewer, widget, compa
     assert list(compare("blend")) == ["blend"]
 
 
-def test_cancelling_adds_nothing_and_a_failure_costs_one_row(viewer, widget, compare, monkeypatch):
+def test_cancelling_adds_nothing_and_a_failure_costs_one_row(
+    viewer, widget, compare, monkeypatch, qtbot
+):
     open_pair(viewer, widget)
     started = Event()
 
@@ -160,6 +211,7 @@ def test_cancelling_adds_nothing_and_a_failure_costs_one_row(viewer, widget, com
     assert list(compare("dwt", "blend")) == ["blend"]
     assert "'dwt' failed unexpectedly. ZeroDivisionError" in widget.activity.message.text()
     widget.results.buttons["Clear"].click()
+    settle(widget, qtbot)
     assert (len(viewer.layers), widget.keep_button.isEnabled()) == (2, False)
 
 

@@ -150,8 +150,9 @@ def test_the_cursor_gives_both_real_values_and_the_bar_the_scale(viewer, widget,
     fused = run()
     world = (ct.affine @ (4, 20, 10, 1))[:3]
     suv = pet.data[tuple(np.floor(np.linalg.solve(pet.affine, [*world, 1])[:3] + 0.5).astype(int))]
-    viewer.cursor.position = tuple(world)
     text = viewer.canvas.overlays.text
+    assert not text.visible
+    viewer.cursor.position = tuple(world)
     assert (text.text, text.visible) == (f"ct: {ct.data[4, 20, 10]} HU\npet: SUV {suv:.4g}", True)
     assert widget.legend.bar.labels() == ["0", "2", "4", "6", "SUV 8"]
     bar = widget.legend.bar.grab().toImage()

@@ -1,5 +1,6 @@
 """The one long job that a widget runs at a time: its progress, Cancel, and the message line."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from qtpy.QtWidgets import (
 
 from napari_medfuse.plugin.controls import action_button
 from napari_medfuse.plugin.jobs import Job
+
+_BAR_SECONDS = 0.25  # each move of the bar draws the window, while the job waits for Python's lock
 
 
 class Message(QLabel):
@@ -42,6 +45,7 @@ class Activity(QWidget):
         self.job: Job | None = None
         self.progress = QProgressBar()
         self.cancel_button = action_button("Cancel", "Stop this run.", self.cancel)
+        self._shown = "", 0.0
         self._started_from: QWidget | None = None
         self.message = Message()
 
@@ -93,5 +97,8 @@ class Activity(QWidget):
         self.changed.emit()
 
     def _show_progress(self, fraction: float, stage: str) -> None:
+        if stage == self._shown[0] and time.monotonic() < self._shown[1] + _BAR_SECONDS:
+            return
+        self._shown = stage, time.monotonic()
         self.progress.setValue(round(100 * fraction))
         self.progress.setFormat(f"{stage}… %p%")

@@ -1,5 +1,6 @@
 """The Compare widget."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ from napari_medfuse.plugin.pair_picker import PairPicker
 from napari_medfuse.plugin.panel import Panel
 from napari_medfuse.plugin.results import Results
 from napari_medfuse.plugin.warm_up import WarmUp
+from napari_medfuse.volume import Volume
 
 
 class CompareWidget(Panel):
@@ -84,6 +86,7 @@ class CompareWidget(Panel):
         super().closing()
         self.warm_up.stop()
         self.hide_grid()
+        self.grid.steps.finish()
         self.alignment.stop_checking()
 
     def compare(self) -> None:
@@ -144,8 +147,14 @@ class CompareWidget(Panel):
         rows = table.selectionModel().selectedRows()
         kept = [entries[table.run_at(each.row())["run"] - 1] for each in rows] or entries
         self.hide_grid()
-        layers = [add_volume(self.viewer, each.image, self._placements[2]) for each in kept]
-        self.activity.say(f"Added {', '.join(repr(layer.name) for layer in layers)}.")
+        self.grid.steps.add(self._add_layers([each.image for each in kept], self._placements[2]))
+
+    def _add_layers(self, images: list[Volume], placement: Placement) -> Iterator[None]:
+        names = []
+        for image in images:
+            yield
+            names.append(add_volume(self.viewer, image, placement).name)
+        self.activity.say(f"Added {', '.join(map(repr, names))}.")
 
     def make_figure(self) -> None:
         """Render the slice on view, then ask for the detail and the file."""

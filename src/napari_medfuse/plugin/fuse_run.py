@@ -18,6 +18,7 @@ from napari_medfuse.metric_catalogue import METRICS
 from napari_medfuse.pipeline.pair import Pair
 from napari_medfuse.pipeline.recipe import Recipe
 from napari_medfuse.pipeline.repeating import Input, Script, changed_options
+from napari_medfuse.plugin.jobs import RightOfWay
 from napari_medfuse.plugin.layers import (
     TRANSIENT,
     Placement,
@@ -129,14 +130,15 @@ class FuseRun:
     def show_progress(self) -> None:
         """Show a stack as soon as it has a slice, and tell the thread which slice is on view."""
         self._point = tuple(self._viewer.dims.point)
-        if self.fusion is None or self.fusion.pair.slices == 1 or not self.fusion.done.any():
-            return
         if self.fused is not None:
             self.finish()
             return
+        if self.fusion is None or self.fusion.pair.slices == 1 or not self.fusion.done.any():
+            return
         done, on_view = self.fusion.done.copy(), self._slice_on_view()
         if self.layer is None:
-            self._add_layer()
+            name, metadata = f"Fusing {self.fusion.result.name}", {TRANSIENT: True}
+            self.layer = self._add_layer(self.fusion.result, name=name, metadata=metadata)
         elif self._viewer.dims.ndisplay == 2 and (
             done[on_view] != self._drawn[on_view]
             or time.monotonic() > self._drawn_at + _REDRAW_SECONDS
@@ -146,19 +148,15 @@ class FuseRun:
             return
         self._drawn_at, self._drawn = time.monotonic(), done
 
-    def _add_layer(self) -> None:
-        assert self.fusion is not None
-        result = self.fusion.result
-        name = f"Fusing {result.name}"
-        self.layer = add_fused(
-            self._viewer, result, self._placement, name=name, metadata={TRANSIENT: True}
-        )
+    def _add_layer(self, image: Volume, **looks: Any) -> Image:
+        with RightOfWay.taken():
+            return add_fused(self._viewer, image, self._placement, **looks)
 
     def finish(self) -> Image:
         """Make the layer final. The fusion must be complete."""
         assert self.fused is not None
         if self.layer is None:
-            self.layer = add_fused(self._viewer, self.fused, self._placement)
+            self.layer = self._add_layer(self.fused)
         layer = self.layer
         if TRANSIENT in layer.metadata:
             layer.metadata = metadata_of(self.fused)

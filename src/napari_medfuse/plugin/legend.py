@@ -86,6 +86,7 @@ class Legend(QWidget):
         self._viewer = viewer
         self._sources: dict[object, _Sources] = {}
         self._own_text: tuple[str, bool] | None = None
+        self._resting_at = np.zeros(0)
         self.bar, self.readout = ColourBar(), QLabel()
         self.readout.setTextFormat(Qt.TextFormat.PlainText)
         self.readout.setMinimumWidth(1)
@@ -105,6 +106,8 @@ class Legend(QWidget):
         base, overlay = pair.given
         known = self._sources.get(layer.unique_id)
         self._sources[layer.unique_id] = _Sources(base, overlay, pair.alignment.transform)
+        if known is None:  # its values wait for a move: the canvas is slow to draw its first text
+            self._resting_at = np.array(self._viewer.cursor.position)
         if known is None or known.overlay.display != overlay.display:  # Live calls this often
             self.refresh()
 
@@ -127,7 +130,8 @@ class Legend(QWidget):
             layer, sources = shown[-1], self._sources[shown[-1].unique_id]
             overlay = None if sources.overlay.rgb else sources.overlay
             position = self._viewer.cursor.position
-            if len(position) >= layer.ndim and self._viewer.dims.ndisplay == 2:
+            has_moved = not np.array_equal(position, self._resting_at)
+            if has_moved and len(position) >= layer.ndim and self._viewer.dims.ndisplay == 2:
                 index = np.array(layer.world_to_data(position))
                 if isinstance(view := finest_data(layer), UprightView):
                     index = view.transform @ [*index, 1]

@@ -13,6 +13,7 @@ from napari_medfuse.errors import MedfuseError
 from napari_medfuse.lazy import Box, LazyArray, box_shape
 from napari_medfuse.pipeline.pair import Pair
 from napari_medfuse.plugin.fuse_run import add_fused
+from napari_medfuse.plugin.heap import HEAP
 from napari_medfuse.plugin.layers import TRANSIENT, Placement
 
 NAME = "Live preview (not kept)"
@@ -68,6 +69,7 @@ class LiveLayer:
     def __init__(self, viewer: Viewer, pair: Pair, placement: Placement) -> None:
         self._viewer, self._slices, self._shape = viewer, _Slices(pair), self._shape_of(pair)
         self._opacity: float | None = 1.0
+        HEAP.set_aside()  # so that the layer is quick to remove
         with selection_kept(viewer):
             picture = pair.placed(self._slices, NAME)
             self.layer = add_fused(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ def _how_functional(layer: Image) -> tuple[bool, bool]:
 
 def _load(series: Any) -> tuple[Volume, tuple[float, float] | None]:
     volume = series.load().windowed()
+    if volume.millimetres:  # or napari loads it to turn the camera, while the window waits
+        import_module("scipy.spatial.transform")
     return volume, finite_range(volume.data) if volume.modality else None
 
 

@@ -11,6 +11,7 @@ from napari_medfuse.plugin.activity import Activity
 from napari_medfuse.plugin.canvas_guard import make_canvas_current
 from napari_medfuse.plugin.curve_plot import CurvePlot
 from napari_medfuse.plugin.drops import DropTarget
+from napari_medfuse.plugin.heap import HEAP
 from napari_medfuse.plugin.memory import Memory
 from napari_medfuse.plugin.metric_table import MetricTable
 
@@ -85,6 +86,8 @@ class Panel(DropTarget):
         outer.addWidget(scroll)
         viewer.events.theme.connect(self.apply_theme)
         viewer.layers.events.removing.connect(self._guard_canvas)
+        HEAP.follow(viewer.layers)
+        self.destroyed.connect(lambda: HEAP.take_back())  # a viewer that closes gives no other sign
 
     def closing(self) -> None:
         """The dock is being closed, and nothing would be left to finish what it began."""
@@ -97,6 +100,7 @@ class Panel(DropTarget):
             QEvent.Type.ParentChange if self.parent() is None else QEvent.Type.ParentAboutToChange
         )
         if event.type() == last:
+            HEAP.take_back()
             self.closing()
         return super().event(event)
 

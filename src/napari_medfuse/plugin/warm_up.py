@@ -1,10 +1,13 @@
 """Loading, while the user chooses images, what the first click would wait for."""
 
-import gc
+import ctypes
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 from qtpy.QtCore import QObject
@@ -22,22 +25,23 @@ _DELAY_MS = 300  # the widget is drawn first, and scrolling through the methods 
 _warm: set[tuple[str, str]] = set()
 
 
-def load_torch() -> None:
-    """Import it without the garbage collections that it sets off, which each stall the window."""
-    if "torch" in sys.modules or not gc.isenabled():
-        return
-    gc.disable()
-    try:
-        import torch  # noqa: F401
-    finally:
-        gc.freeze()  # this and the next line count its objects as old, without a look at them
-        gc.unfreeze()
-        gc.enable()
+def open_torch_library() -> None:
+    """Importing torch opens its main library with Python's lock held, which stalls the window.
+
+    A call through ctypes lets go of the lock. Builds for a GPU are left to torch, which has to
+    choose their other libraries first.
+    """
+    if sys.platform == "linux" and (spec := find_spec("torch")) and spec.origin:
+        folder = Path(spec.origin).with_name("lib")
+        if not any((folder / f"libtorch_{gpu}.so").exists() for gpu in ("cuda", "hip", "xpu")):
+            dlopen = ctypes.CDLL(None).dlopen
+            if dlopen(bytes(folder / "libtorch_global_deps.so"), os.RTLD_NOW | os.RTLD_GLOBAL):
+                dlopen(bytes(folder / "libtorch_cpu.so"), os.RTLD_NOW)
 
 
 def rehearse(method: Method, device: str) -> None:
     """Fuse and score a tiny pair, which imports, loads and compiles all that a real one needs."""
-    load_torch()
+    open_torch_library()
     from napari_medfuse.pipeline.fusing import Fusion
     from napari_medfuse.pipeline.scoring import score_pair
 
