@@ -241,9 +241,13 @@ def filled(viewer):
 def test_the_slice_on_screen_comes_first_and_the_rest_follows_the_slider(
     viewer, widget, paced, qtbot
 ):
-    paced.release()
-    qtbot.waitUntil(lambda: filled(viewer) == [6])
+    qtbot.waitUntil(lambda: len(viewer.layers) == 3)
     layer = viewer.layers[-1]
+    qtbot.wait(120)
+    assert not layer.visible  # it would hide the sources with black
+    paced.release()
+    qtbot.waitUntil(lambda: layer.visible)
+    assert filled(viewer) == [6]
     assert (layer.name, "recipe" in layer.metadata) == ("Fusing a + b (lgca-cae)", False)
     viewer.dims.set_current_step(0, 2)
     qtbot.waitSignal(widget.activity.job.progressed, timeout=120_000).wait()
@@ -261,9 +265,11 @@ def test_the_slice_on_screen_comes_first_and_the_rest_follows_the_slider(
 
 @pytest.mark.usefixtures("window")
 @pytest.mark.parametrize("how", ["cancel", "delete", "close"])
-def test_a_half_filled_layer_never_stays(viewer, widget, paced, qtbot, how):
-    paced.release()
-    qtbot.waitUntil(lambda: filled(viewer) == [6])
+@pytest.mark.parametrize("slices", [[], [6]])
+def test_a_half_filled_layer_never_stays(viewer, widget, paced, qtbot, how, slices):
+    for _ in slices:
+        paced.release()
+    qtbot.waitUntil(lambda: len(viewer.layers) == 3 and filled(viewer) == slices)
     {
         "cancel": widget.activity.cancel_button.click,
         "delete": viewer.layers.pop,

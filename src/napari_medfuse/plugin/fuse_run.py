@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from napari_medfuse.plugin.layers import (
     metadata_of,
     volume_of,
 )
-from napari_medfuse.progress import part
+from napari_medfuse.progress import checkpoint, part
 from napari_medfuse.tables import Row
 from napari_medfuse.volume import Volume
 
@@ -93,21 +94,25 @@ class FuseRun:
         self._viewer, self._plan, self._device, self._placement = viewer, plan, device, placement
         self._point, self._inputs = tuple(viewer.dims.point), inputs
         self._drawn_at, self._drawn = 0.0, np.zeros(0, bool)
+        self._needs_layer, self._has_layer, self._waited = False, Event(), 0.0
         self.fusion: Fusion | None = None
         self.fused: Volume | None = None
         self.layer: Image | None = None
 
-    def work(self) -> Outcome:
-        """The thread's part. It touches neither the viewer nor Qt."""
+    def work(self, on_view: bool = False) -> Outcome:
+        """The thread's part, which touches neither the viewer nor Qt.
+
+        A run that is `on_view` needs `show_progress` to be called.
+        """
         pair, method, options = self._plan()
         from napari_medfuse.pipeline.fusing import Fusion
         from napari_medfuse.pipeline.scoring import score_pair, summarise
 
-        started = time.perf_counter()
+        started, fills_in = time.perf_counter(), on_view and pair.slices > 1
         with part(0, 0.75):
             self.fusion = Fusion(pair, method, options, self._device)
-            self.fused = fused = self.fusion.run(self._slice_on_view)
-        seconds = round(time.perf_counter() - started, 3)
+            self.fused = fused = self.fusion.run(self._next_slice if fills_in else lambda: 0)
+        seconds = round(time.perf_counter() - started - self._waited, 3)
         with part(0.75, 1):
             by_slice = score_pair(pair, fused, list(METRICS), self._device)
 
@@ -117,6 +122,16 @@ class FuseRun:
         row = {**names, "options": _describe(changed), **summarise(by_slice), "seconds": seconds}
         script = self._inputs and Script(self._inputs, Recipe.load(fused), changed)
         return Outcome(row, by_slice, fused.recipe["search"], script)
+
+    def _next_slice(self) -> int:
+        """The first waits for the layer, which napari is slow to add once the cores are busy."""
+        if not self._needs_layer:
+            self._needs_layer, began = True, time.perf_counter()
+            while not self._has_layer.wait(0.01):
+                checkpoint()
+            checkpoint()
+            self._waited = time.perf_counter() - began
+        return self._slice_on_view()
 
     def _slice_on_view(self) -> int:
         assert self.fusion is not None
@@ -133,12 +148,21 @@ class FuseRun:
         if self.fused is not None:
             self.finish()
             return
-        if self.fusion is None or self.fusion.pair.slices == 1 or not self.fusion.done.any():
+        if self.fusion is None or not self._needs_layer:
             return
-        done, on_view = self.fusion.done.copy(), self._slice_on_view()
         if self.layer is None:
             name, metadata = f"Fusing {self.fusion.result.name}", {TRANSIENT: True}
-            self.layer = self._add_layer(self.fusion.result, name=name, metadata=metadata)
+            try:
+                self.layer = self._add_layer(
+                    self.fusion.result, name=name, metadata=metadata, visible=False
+                )
+            finally:
+                self._point = tuple(self._viewer.dims.point)
+                self._has_layer.set()
+        done, on_view = self.fusion.done.copy(), self._slice_on_view()
+        if not self._drawn.any():
+            if done.any():
+                self.layer.visible = True
         elif self._viewer.dims.ndisplay == 2 and (
             done[on_view] != self._drawn[on_view]
             or time.monotonic() > self._drawn_at + _REDRAW_SECONDS
@@ -161,7 +185,10 @@ class FuseRun:
         if TRANSIENT in layer.metadata:
             layer.metadata = metadata_of(self.fused)
             layer.name = self.fused.name
-            layer.refresh(extent=False)
+            if self._drawn.any():
+                layer.refresh(extent=False)
+            else:
+                layer.visible = True
         return layer
 
     def end(self) -> None:

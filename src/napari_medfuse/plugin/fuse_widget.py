@@ -1,6 +1,7 @@
 """The Fuse widget."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -161,7 +162,7 @@ class FuseWidget(Panel):
         (plan, placement), (base, overlay) = prepared, self.picker.pair()
         device, inputs = self.chooser.device.currentText(), (input_of(base), input_of(overlay))
         self._run = FuseRun(self.viewer, plan, device, placement, inputs)
-        job = self.activity.start(self._run.work, self._add_result)
+        job = self.activity.start(partial(self._run.work, on_view=True), self._add_result)
         job.progressed.connect(self._show_progress)
         job.ended.connect(self._end_run)
 
