@@ -3,7 +3,7 @@
 python benchmarks/start.py
 
 A widget is timed from an idle viewer until it is drawn, with the plugin's imports. Each figure is
-the median of three. It fails if torch or numba is loaded by then.
+the median of three. It fails if the plugin has loaded torch or numba. napari itself loads numba.
 """
 
 import statistics
@@ -18,7 +18,7 @@ LINES = {
     "`import napari_medfuse`": "import napari_medfuse",
     "`medfuse --help`": "from napari_medfuse.cli import main; main(['--help'])",
 }
-CHECK = "import sys; assert not {'torch', 'numba'} & set(sys.modules)"
+HEAVY = {"torch", "numba"}
 
 
 def open_widget(name):
@@ -26,18 +26,20 @@ def open_widget(name):
 
     with tempfile.TemporaryDirectory() as folder:
         window = open_viewer(folder).window
+        unloaded = HEAVY - set(sys.modules)
         assert "napari_medfuse.plugin" not in sys.modules
         timing = wait_until(
             lambda: True, lambda: window.add_plugin_dock_widget("napari-medfuse", name)
         )
-        exec(CHECK)
+        assert not unloaded & set(sys.modules)
         print(timing.seconds)
         window.close()
 
 
 def process_seconds(line):
+    script = f"{line}; import sys; assert not {HEAVY} & set(sys.modules)"
     started = time.perf_counter()
-    subprocess.check_output([sys.executable, "-c", f"{line}; {CHECK}"])
+    subprocess.check_output([sys.executable, "-c", script])
     return time.perf_counter() - started
 
 
