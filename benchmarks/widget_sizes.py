@@ -4,7 +4,8 @@ python benchmarks/widget_sizes.py [SIZE ...]
 
 A cell has the seconds from the click to the job's end, and the longest stall in milliseconds. The
 overlay is in colour and on a grid a quarter as fine, so every job resamples it: `resample` is Fuse
-by `blend`, which does little else. It needs a display, Linux or macOS, and no data.
+by `blend`, which does little else. Peak memory leaves out a batch's worker processes, which
+`batch.py` measures. It needs a display, Linux or macOS, and no data.
 """
 
 import sys

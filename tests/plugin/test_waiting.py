@@ -2,13 +2,17 @@
 
 import gc
 import weakref
+from pathlib import Path
 from threading import Event
 
 import pytest
 from qtpy.QtCore import QObject, QTimer
 
 from images import texture8
+from napari_medfuse.batch.pairing import FilePair, Pairing
+from napari_medfuse.batch.running import Outcome
 from napari_medfuse.plugin import heap
+from napari_medfuse.plugin.batch_pairs import PairsModel
 from napari_medfuse.plugin.jobs import Job, RightOfWay
 from napari_medfuse.plugin.steps import Steps
 from napari_medfuse.progress import checkpoint
@@ -91,3 +95,14 @@ def test_the_heap_is_set_aside_until_an_older_layer_or_the_widget_goes(
     finally:
         gc.collect()
         gc.freeze()  # as conftest.py left it
+
+
+def test_a_batch_announces_only_the_rows_that_changed(qtbot):
+    pairs = [FilePair(name, Path(f"{name}1.png"), Path(f"{name}2.png")) for name in "abc"]
+    model, changed = PairsModel(), []
+    model.dataChanged.connect(lambda first, last: changed.append((first.row(), last.row())))
+    for order, row in ((pairs, 2), (pairs[::-1], 0)):
+        model.show(Pairing(order))
+        model.record([Outcome(pairs[2], "fused", Path("c.png"), "")])
+        assert set(changed) == {(row, row)}
+        changed.clear()

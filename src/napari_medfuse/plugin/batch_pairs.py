@@ -1,6 +1,7 @@
 """The table of a batch's pairs, with what became of each."""
 
 import html
+from itertools import product
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
@@ -11,6 +12,7 @@ from napari_medfuse.batch.pairing import FilePair, Pairing
 from napari_medfuse.batch.running import Outcome
 
 _HEADINGS = "Base", "Overlay", "State"
+_FEW = 100
 _STATES = {"fused": "Fused", "kept": "Up to date", "failed": "Failed"}
 _UNMATCHED = "No image in the other folder has this name. It is left out."
 _AMBIGUOUS = "The names don't say which of these go together. Rename them, or use a CSV of pairs."
@@ -23,20 +25,27 @@ class PairsModel(QAbstractTableModel):
         super().__init__()
         self.pairing = Pairing([])
         self.outcomes: dict[FilePair, Outcome] = {}
+        self._places: dict[FilePair, int] = {}
         self.alarm = QColor()
 
     def show(self, pairing: Pairing) -> None:
         self.beginResetModel()
-        self.pairing, self.outcomes = pairing, {}
+        self.pairing, self.outcomes, self._places = pairing, {}, {}
         self.endResetModel()
 
     def record(self, outcomes: list[Outcome]) -> None:
-        if outcomes:
-            self.outcomes |= {outcome.pair: outcome for outcome in outcomes}
+        """A few are announced cell by cell, so that the window is drawn only for those on view."""
+        self.outcomes |= {outcome.pair: outcome for outcome in outcomes}
+        if len(outcomes) > _FEW:
             self.dataChanged.emit(self.index(0, 0), self.index(self.rowCount() - 1, 2))
+            return
+        for outcome, column in product(outcomes, range(len(_HEADINGS))):
+            cell = self.index(self.row_of(outcome.pair), column)
+            self.dataChanged.emit(cell, cell)
 
     def row_of(self, pair: FilePair) -> int:
-        return self._left_out + self.pairing.pairs.index(pair)
+        self._places = self._places or {each: at for at, each in enumerate(self.pairing.pairs)}
+        return self._left_out + self._places[pair]
 
     def outcome_at(self, row: int) -> Outcome | None:
         row -= self._left_out
