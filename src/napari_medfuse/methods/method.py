@@ -20,7 +20,7 @@ from napari_medfuse.methods.colour import Weights
 if TYPE_CHECKING:
     from torch import Tensor
 
-OPTIONS_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+OPTIONS_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 Measure = Callable[["Tensor", "Tensor", "Tensor", str], float]
 """The named metric of base, overlay and fused luminance batches, averaged over the batch."""
