@@ -15,7 +15,7 @@ import time
 import numpy as np
 from qtpy.QtCore import QEventLoop, QTimer
 
-from jobs import sample_pair
+from inputs import sample_pair
 from napari_medfuse.methods import DEFAULT_METHOD
 from napari_medfuse.plugin.layers import add_volume
 from viewer import Drawing, open_viewer, wait_until

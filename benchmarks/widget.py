@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import napari_medfuse as mf
-from jobs import sample_pair
+from inputs import sample_pair
 from napari_medfuse.methods import METHODS
 from viewer import dock, open_viewer, read, run, wait_until
 

@@ -10,48 +10,25 @@ by `blend`, which does little else. Peak memory leaves out a batch's worker proc
 
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 from qtpy.QtWidgets import QFileDialog
 
-import napari_medfuse as mf
-from batch import write_pairs
-from jobs import fresh_processes, peak_gigabytes, sample_pair
+from inputs import SHAPES, SIDES, write_case, write_pairs
+from jobs import PAIRS, fresh_processes, peak_gigabytes, print_heading, print_row
 from viewer import Timing, dock, open_viewer, read, run, wait_until
 from widget import run_batch
 
-SHAPES = {
-    "181×217": (181, 217),
-    "512×512": (512, 512),
-    "4096×4096": (4096, 4096),
-    "PET/CT": (300, 512, 512),
-    "4×12×128×128": (4, 12, 128, 128),
-}
-PAIRS = 1000
 MANY = f"{PAIRS:,} pairs"
 
 
 def write_inputs(size, folder):
-    """One case, in the two folders of a batch."""
-    from volume import study  # which loads torch, so the timed process must not
-
     if size == MANY:
-        return write_pairs(folder, PAIRS, 256)
-    shape = SHAPES[size]
-    if size == "PET/CT":
-        pair = study(shape[0])
+        write_pairs(folder, PAIRS, 256)
     else:
-        coarse = (*shape[:-2], shape[-2] // 4, shape[-1] // 4)
-        pair = next(sample_pair(shape)), list(sample_pair(coarse))[1]
-    for side, volume in zip(("mri", "pet"), pair, strict=True):
-        if volume.affine is None:
-            affine = np.diag([*np.divide(shape, volume.grid), 1])
-            volume = replace(volume, affine=affine, millimetres=True)
-        mf.write(volume, folder / side / f"case{'.tif' if len(shape) == 2 else '.nii.gz'}")
-    return None
+        write_case(size, folder)
 
 
 def fuse(widget, method):
@@ -73,7 +50,7 @@ def fuse_jobs(viewer, inputs, output):
     widget = dock(viewer, "Fuse")
     method = widget.chooser.method.currentText()
     wait_until(lambda: widget.warm_up.is_done)
-    paths = [next((inputs / side).iterdir()) for side in ("mri", "pet")]
+    paths = [next((inputs / side).iterdir()) for side in SIDES]
     yield "read", read(widget, paths)
     yield "probe", run(widget, widget.inspection.check_button.click)
     yield from zip(("fuse", "fuse and score"), fuse(widget, method), strict=True)
@@ -109,9 +86,9 @@ def main(sizes):
             with tempfile.TemporaryDirectory() as inputs:
                 pool.submit(write_inputs, size, Path(inputs)).result()
                 columns[size] = pool.submit(measure, size, Path(inputs)).result()
-    print(f"| s (stall, ms) | {' | '.join(sizes)} |\n" + "|---" * (len(sizes) + 1) + "|")
+    print_heading("s (stall, ms)", sizes)
     for job in max(columns.values(), key=len):
-        print(f"| {job} | {' | '.join(cells.get(job, '') for cells in columns.values())} |")
+        print_row(job, [cells.get(job, "") for cells in columns.values()])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """NIfTI-1 and NIfTI-2. nibabel handles the header; the voxels stream, so that nothing is copied."""
 
-import gzip
 import logging
 import math
 import warnings
@@ -44,7 +43,7 @@ def read(path: Path) -> Volume:
         grid, planes = _layout(header, path)
         file.seek(max(header.get_data_offset(), header.single_vox_offset))
         data = read_voxels(file, (planes, *grid), header.get_data_dtype())
-        while isinstance(file, gzip.GzipFile) and file.read(1 << 20):
+        while isinstance(file, igzip.IGzipFile) and file.read(1 << 20):
             checkpoint()  # gzip finds damage only at the end, by its checksum
     rgb = planes > 1 or bool(data.dtype.names)
     if data.dtype.names:
@@ -64,7 +63,7 @@ def _opened(path: Path) -> BinaryIO:
     """By its first bytes, since files often lose or keep a `.gz` that they shouldn't."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
-    return cast(BinaryIO, gzip.open(path) if zipped else path.open("rb"))
+    return cast(BinaryIO, igzip.open(path) if zipped else path.open("rb"))
 
 
 def _header(file: BinaryIO) -> Any:

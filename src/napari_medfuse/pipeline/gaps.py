@@ -1,8 +1,8 @@
 """Keeping the edge of the overlay's field of view from being fused as an edge of the patient."""
 
 import numpy as np
+import scipy  # its submodules load on first use, which most pairs never come to
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 
@@ -29,7 +29,7 @@ class GapFiller:
             return np.arange(gaps.size)
         last = self._last  # another thread may replace it
         if last is None or not np.array_equal(last[0], gaps):
-            places = ndimage.distance_transform_edt(
+            places = scipy.ndimage.distance_transform_edt(
                 gaps, return_distances=False, return_indices=True
             )
             last = self._last = gaps, np.ravel_multi_index(tuple(places), gaps.shape).ravel()

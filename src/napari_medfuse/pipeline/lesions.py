@@ -71,7 +71,8 @@ def scatter(places: np.ndarray, most: int, random: np.random.Generator) -> list[
         row, column = places[0].tolist()
         contrast = CONTRAST if random.random() < 0.5 else -CONTRAST
         spots.append(Spot(row, column, random.uniform(*_RADII), contrast))
-        places = places[np.square(places - places[0]).sum(1) >= _APART**2]
+        distances = np.square(places[:, 0] - row) + np.square(places[:, 1] - column)
+        places = places.compress(distances >= _APART**2, 0)
     return spots
 
 

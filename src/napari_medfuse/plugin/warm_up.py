@@ -22,6 +22,7 @@ from napari_medfuse.plugin.jobs import Job
 from napari_medfuse.volume import Volume
 
 _DELAY_MS = 300  # the widget is drawn first, and scrolling through the methods loads none
+_SIDE = 128  # `lgca-cae` takes another way below this
 _warm: set[tuple[str, str]] = set()
 
 
@@ -40,15 +41,16 @@ def open_torch_library() -> None:
 
 
 def rehearse(method: Method, device: str) -> None:
-    """Fuse and score a tiny pair, which imports, loads and compiles all that a real one needs."""
+    """Fuse and score a small pair, which imports, loads and compiles all that a real one needs."""
     open_torch_library()
     from napari_medfuse.pipeline.fusing import Fusion
     from napari_medfuse.pipeline.scoring import score_pair
 
-    base, overlay = np.random.default_rng(0).random((2, 48, 48))
-    in_colour = Volume(overlay, affine=np.diag([1.1, 1.1, 1])).shown(colormap=np.eye(3))
-    pair = Pair(Volume(base), in_colour)
-    fused = Fusion(pair, replace(method, search=None), method.options(), device).run()
+    base, overlay = np.random.default_rng(0).random((2, _SIDE, _SIDE), np.float32)
+    coarser, finer_and_turned = np.diag([1.1, 1.1, 1]), [[0.8, 0.1, 0], [-0.1, 0.8, 0], [0, 0, 1]]
+    for affine in (coarser, np.array(finer_and_turned)):
+        pair = Pair(Volume(base), Volume(overlay, affine=affine).shown(colormap=np.eye(3)))
+        fused = Fusion(pair, replace(method, search=None), method.options(), device).run()
     score_pair(pair, fused, list(METRICS), device)
 
 
