@@ -2,14 +2,16 @@
 
 python benchmarks/volume.py [--device DEVICE] [--slices N] [METHOD ...]
 
-Extra memory is the process's peak, with Python and torch in it, less the inputs and the result. It
-needs Linux or macOS, and no data.
+Extra memory is the process's peak, with Python and torch in it, less the inputs and the result. The
+floor is the method's kernel shared perfectly among the cores, or reading and writing if that takes
+longer. It needs Linux or macOS, and no data.
 """
 
 import argparse
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -18,7 +20,7 @@ import torch
 
 import napari_medfuse as mf
 from inputs import scan, study
-from jobs import fresh_processes, peak_gigabytes, timed
+from jobs import figures, fresh_processes, peak_gigabytes, print_heading, print_row, timed
 from napari_medfuse.methods import DEFAULT_METHOD, METHODS
 
 
@@ -75,24 +77,30 @@ def machine_scaling(cores):
 def main(methods, slices, device):
     cores, few = torch.get_num_threads(), max(1, slices // 10)
     print(f"{cores} independent processes do {machine_scaling(cores):.2f}× the work of one.\n")
-    print(f"| method | {few} slices, s | {slices} slices, s | extra memory, GB | ", end="")
-    print(f"{cores} cores against 1 | one core against its kernel |\n" + "|---" * 6 + "|")
     with fresh_processes() as pool:
 
         def run(job, *arguments):
             return pool.submit(job, *arguments).result()
 
+        kernels = {method: slices * run(kernel_seconds, method) for method in methods}
+        sizes = f"{few} slices, s", f"{slices} slices, s", "extra memory, GB"
+        print_heading("method", [*sizes, f"{cores} cores against 1", "1 core against its kernel"])
         for method in methods:
-            short, alone = (run(in_memory, method, few, device, n)[0] for n in (cores, 1))
-            long, extra = run(in_memory, method, slices, device)
-            kernel = few * run(kernel_seconds, method)
-            ratios = f"{alone / short:.2f}× | {alone / kernel:.2f}×"
-            print(f"| `{method}` | {short:.2f} | {long:.1f} | {extra:.2f} | {ratios} |", flush=True)
+            short, _ = run(in_memory, method, few, device)
+            (long, extra), (alone, _) = (
+                run(in_memory, method, slices, device, n) for n in (cores, 1)
+            )
+            ratios = (f"{ratio:.2f}×" for ratio in (alone / long, alone / kernels[method]))
+            print_row(f"`{method}`", [*figures([short, long, extra]), *ratios])
 
-        print(f"\n| `{methods[0]}`, s | read | fuse | write | score |\n" + "|---" * 5 + "|")
-        for suffix in (".nii", ".nii.gz"):
-            figures = run(file_to_file, methods[0], slices, device, suffix)
-            print(f"| {suffix} | " + " | ".join(f"{each:.1f}" for each in figures) + " |")
+        print()
+        print_heading(
+            "seconds", ["read", "fuse", "write", "score", "file to file against its floor"]
+        )
+        for method, suffix in product(methods, (".nii", ".nii.gz")):
+            read, fuse, write, _ = times = run(file_to_file, method, slices, device, suffix)
+            ratio = (read + fuse + write) / max(kernels[method] / cores, read + write)
+            print_row(f"`{method}`, {suffix}", [*figures(times), f"{ratio:.2f}×"])
 
 
 if __name__ == "__main__":

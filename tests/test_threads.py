@@ -73,4 +73,5 @@ def test_tiles_on_threads_give_the_whole_images_result(method, monkeypatch):
     monkeypatch.setattr(pyramid_tiles, "_CPU_SIDE", 80)
     monkeypatch.setattr(lgca_features, "_CPU_TILE_VALUES", 1 << 16)
     tiled = mf.fuse(a, b, method, device="cpu", **options).data
-    assert np.quantile(abs(tiled - whole), 0.99) < 1e-4
+    # Rounding can tip a rule that picks one source's coefficient, which moves a few pixels.
+    assert np.quantile(abs(tiled - whole), 0.998 if "nsct" in method else 1) < 1e-4

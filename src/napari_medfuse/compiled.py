@@ -1,6 +1,8 @@
 """Formulas that are written once, and run on tensors or in the CPU loops that numba compiles.
 
-numba's cache notices a change only in a loop's own file, so a formula belongs beside its loop.
+numba's cache notices a change only in a loop's own file, so a formula belongs beside its loop,
+and a change to the helpers here needs the `__pycache__` folders cleared.
+
 In a loop, unsigned indices spare the check for negative ones, which would stop vectorisation, and
 only `np.float32` constants keep the arithmetic in float32.
 """

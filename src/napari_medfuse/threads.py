@@ -15,8 +15,8 @@ Task = TypeVar("Task")
 Report = Callable[[Sequence[Any]], Iterable[Any]]
 """`progress.steps`, if the tiles are to count as progress, or else `iter`."""
 
+SECONDS_BETWEEN_REPORTS = 0.05
 _MOST_TILES_AT_ONCE = 4  # which bounds the memory on many cores
-_SECONDS_BETWEEN_CHECKPOINTS = 0.05
 _is_worker = ContextVar("is_worker", default=False)
 
 
@@ -70,6 +70,6 @@ def for_each_tile(
     with workers(count, work) as start:
         for future in report([start(tile) for tile in tiles]):
             checkpoint()
-            while not wait([future], _SECONDS_BETWEEN_CHECKPOINTS).done:
+            while not wait([future], SECONDS_BETWEEN_REPORTS).done:
                 checkpoint()
             future.result()

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -81,6 +82,22 @@ def test_chunks_are_sized_to_the_free_memory(monkeypatch):
     sizes = with_memory_for(99, monkeypatch)
     mf.fuse(texture((7, 16, 16)), texture((7, 16, 16)), "nsct-max")
     assert sizes == [3, 3, 1]
+
+
+@pytest.mark.parametrize("side", [40, 136])
+def test_torchs_default_dtype_changes_nothing(method, side, tmp_path):
+    a, b, chosen = texture((side, side)), colours8((side, side)), METHODS[method]
+    options = {"evaluations": 2} if chosen.search else {}
+    expected = mf.fuse(a, b, method, **options)
+    if chosen.weights:  # so that the network is built anew
+        options["weights"] = shutil.copy(chosen.weights, tmp_path)
+    torch.set_default_dtype(torch.float64)
+    try:
+        fused, scores = mf.fuse(a, b, method, **options), mf.score(a, b, expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(fused, expected)
+    assert scores == pytest.approx(mf.score(a, b, expected), nan_ok=True)
 
 
 def test_no_tensor_strays_from_the_device(method):

@@ -93,7 +93,7 @@ class LgcaStage(nn.Module):
         if inputs == 1:
             folded = torch.cat([kernel.flatten(1), bias[:, None]], 1)
             mixes = [mix @ folded for mix in mixes]
-            neighbours = torch.eye(10, device=device)
+            neighbours = torch.eye(10, dtype=kernel.dtype, device=device)
             kernel, bias = neighbours[:, :9].reshape(10, 1, 3, 3), neighbours[:, 9]
 
         convolve = _convolution(kernel, bias, dtype)
@@ -145,7 +145,7 @@ class PooledStage(nn.Module):
         super().__init__()
         self.conv, self._pool = nn.Conv2d(inputs, channels, 3, padding=1), pool
 
-    def forward(self, images: Features, dtype: torch.dtype, fold: bool) -> Pool:
+    def forward(self, images: Features, dtype: torch.dtype, _fold: bool) -> Pool:
         convolve = _convolution(self.conv.weight, self.conv.get_parameter("bias"), dtype)
         return lambda tile: self._pool(convolve(tile).relu(), 2)
 

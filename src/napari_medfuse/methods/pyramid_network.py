@@ -20,7 +20,7 @@ REACH = 72
 
 _MOST_DETAIL = 1.25  # the largest weight of a detail band; that of the low band is 1
 _ALIKE = 0.04  # of the sources' sum
-_NO_MAGNITUDE = 1e-4
+_NO_MAGNITUDE = 1e-4  # part of the network: trained weights depend on it
 
 
 def split(pair: Tensor) -> tuple[list[Tensor], list[Tensor]]:

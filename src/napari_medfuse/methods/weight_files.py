@@ -177,7 +177,7 @@ def _cached(network: Network, path: Path, stamp: tuple[int, ...], device: torch.
     import torch
 
     with torch.inference_mode(False):
-        return network.read(path).requires_grad_(False).eval().to(device)
+        return network.read(path).requires_grad_(False).eval().to(device, torch.float32)
 
 
 def _check(tensors: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:

@@ -69,7 +69,7 @@ def convolve_and_pool(
         most = _INPUTS_TOGETHER // inputs
         for some, _, _ in spans(len(corners), most, multiple=_BLOCKS_MULTIPLE):
             count = len(corners[some])
-            blocks = torch.empty(count + -count % _BLOCKS_MULTIPLE, 64 * inputs)
+            blocks = image.new_empty(count + -count % _BLOCKS_MULTIPLE, 64 * inputs)
             blocks[count:] = 0
             _to_points(inputs)(values, corners[some], blocks.numpy().ravel())
             for index, matrices in enumerate(torch.from_numpy(kernels)):

@@ -15,7 +15,7 @@ from napari_medfuse.display import Picture
 from napari_medfuse.errors import MedfuseError
 from napari_medfuse.pipeline.pair import Pair
 from napari_medfuse.progress import part
-from napari_medfuse.threads import workers
+from napari_medfuse.threads import SECONDS_BETWEEN_REPORTS, workers
 from napari_medfuse.volume import describe_shape
 
 Work = Callable[[list[int]], None]
@@ -27,7 +27,6 @@ _SHARE_OF_FREE_MEMORY = 0.5
 _MOST_SLICES = 256
 _PIXELS_IN_HAND = 1 << 21  # in all threads together, which bounds the memory on many cores
 _FEWEST_PIXELS_FOR_THREADS = 1 << 18
-_SECONDS_BETWEEN_REPORTS = 0.05
 
 
 def upload(images: Iterable[np.ndarray], device: torch.device) -> Tensor:
@@ -100,7 +99,7 @@ def _share_out(
                 while len(running) <= threads and (numbers := _next_run(taken, wanted(), size)):
                     taken[numbers] = True
                     running[start(numbers)] = numbers
-                for future in wait(running, _SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
+                for future in wait(running, SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
                     future.result()
                     done[running.pop(future)] = True
 

@@ -64,10 +64,10 @@ def _with_chroma(fused: Any, red: Any, green: Any, blue: Any) -> Any:
     Clipping channels would shift the hue, and fading the chroma alone would hide a hot spot on
     white bone. So the luminance gives way first. Colours that fit the RGB cube don't move.
     """
-    above = larger(larger(larger(red, green), blue), _TINY)
-    below = larger(-smaller(smaller(red, green), blue), _TINY)
-    fused = smaller(larger(fused, below * _CHROMA_KEPT), -above * _CHROMA_KEPT + _ONE)
-    fit = smaller(smaller((-fused + _ONE) / above, fused / below), _ONE)
+    peak = larger(larger(larger(red, green), blue), _TINY)
+    dip = larger(-smaller(smaller(red, green), blue), _TINY)
+    fused = smaller(larger(fused, dip * _CHROMA_KEPT), -peak * _CHROMA_KEPT + _ONE)
+    fit = smaller(smaller((-fused + _ONE) / peak, fused / dip), _ONE)
     return fused + red * fit, fused + green * fit, fused + blue * fit
 
 
@@ -91,11 +91,17 @@ def _shown(base: Any, fused: Any, opacity: Any) -> Any:
     return _lerp(base, smaller(larger(fused, _ZERO), _ONE), opacity)
 
 
+@formula
+def _source_at(planes: Any, at: int) -> Any:
+    red, green, blue, luminance = planes
+    return red[at], green[at], blue[at], luminance[at]
+
+
 @loop()
 def _paint(planes: Any, share: np.float32, plainness: np.float32, out: np.ndarray) -> None:
-    a, b, c, d, e, f, g, h, i, j = planes
-    for at in range(len(a)):
-        pixel = a[at], b[at], c[at], d[at], e[at], f[at], g[at], h[at], i[at], j[at]
+    (fused, opacity), base, overlay = planes[:2], planes[2:6], planes[6:]
+    for at in range(len(fused)):
+        pixel = fused[at], opacity[at], *_source_at(base, at), *_source_at(overlay, at)
         red, green, blue = _painted(pixel, share, plainness)
         if out.itemsize == 1:
             red, green, blue = (

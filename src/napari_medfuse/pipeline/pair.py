@@ -162,9 +162,8 @@ class Pair:
         return sample_rows
 
     def render(self, volume: Volume, values_of: Values) -> Picture:
-        blocks = list(row_blocks(*self.slice_shape))
-        if len(blocks) == 1:
-            return volume.display.render(values_of(blocks[0]))
+        if (rows := next(row_blocks(*self.slice_shape))).stop == self.slice_shape[0]:
+            return volume.display.render(values_of(rows))  # one block needs no copying
         colours = np.empty((3 if volume.has_colour else 1, *self.slice_shape), np.float32)
         colours, opacity = colours.transpose(1, 2, 0), None  # planar, as the tensors will be
         for rows in row_blocks(*self.slice_shape):
