@@ -73,7 +73,7 @@ def measure(method, viewer, show):
     print("|---" * 7 + "|")
     for side, target in TARGETS.items():
         viewer.layers.clear()
-        base = add_volume(viewer, next(sample_pair((SLICES, side, side))))
+        base = add_volume(viewer, sample_pair((SLICES, side, side))[0])
         _, coarse = sample_pair((SLICES, side // 2, side // 2))
         overlay = add_volume(viewer, coarse, {"scale": (1, 2, 2), "translate": (0, 0.5, 0.5)})
         widget.live_bar.switch.setChecked(True)

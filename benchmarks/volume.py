@@ -25,11 +25,15 @@ from napari_medfuse.methods import DEFAULT_METHOD, METHODS
 
 
 def in_memory(method, slices, device, threads=None):
+    """The seconds of the quicker of two runs, and the extra memory."""
     torch.set_num_threads(threads or torch.get_num_threads())
     mf.fuse(*study(2), method, device=device)
     ct, pet = study(slices)
-    seconds, fused = timed(mf.fuse, ct, pet, method, device=device)
-    return seconds, peak_gigabytes() - sum(each.data.nbytes for each in (ct, pet, fused)) / 1e9
+    first = timed(mf.fuse, ct, pet, method, device=device)[0]
+    second, fused = timed(mf.fuse, ct, pet, method, device=device)
+    return min(first, second), peak_gigabytes() - sum(
+        each.data.nbytes for each in (ct, pet, fused)
+    ) / 1e9
 
 
 def file_to_file(method, slices, device, suffix):
