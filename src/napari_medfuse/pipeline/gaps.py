@@ -1,5 +1,7 @@
 """Keeping the edge of the overlay's field of view from being fused as an edge of the patient."""
 
+from itertools import groupby
+
 import numpy as np
 import scipy  # its submodules load on first use, which most pairs never come to
 import torch
@@ -17,20 +19,33 @@ class GapFiller:
 
     def __call__(self, base: Tensor, overlay: Tensor, gaps: Tensor) -> Tensor:
         """All are (N, 1, H, W), and `gaps` is on the CPU."""
-        nearest = [self._nearest(each[0]) for each in gaps.numpy()]
-        are_alike = all(each is nearest[0] for each in nearest)
-        places = torch.from_numpy(nearest[0][None] if are_alike else np.stack(nearest))
-        places = places.to(base.device).expand(len(base), -1)
-        filled = (overlay - base).flatten(1).gather(1, places).view_as(base).add_(base)
-        return torch.where(gaps.to(base.device), filled.clamp_(0, 1), overlay)
+        places, first = [self._places(each[0]) for each in gaps.numpy()], 0
+        filled = overlay.clone(memory_format=torch.contiguous_format)
+        for _, alike in groupby(places, id):
+            run = slice(first, first + len(list(alike)))
+            empty, nearest = torch.from_numpy(places[first]).to(base.device)
+            under, over = base[run].flatten(1), filled[run].flatten(1)
+            over[:, empty] = (over[:, nearest] - under[:, nearest] + under[:, empty]).clamp_(0, 1)
+            first = run.stop
+        return filled
 
-    def _nearest(self, gaps: np.ndarray) -> np.ndarray:
-        if gaps.all() or not gaps.any():
-            return np.arange(gaps.size)
+    def _places(self, gaps: np.ndarray) -> np.ndarray:
         last = self._last  # another thread may replace it
         if last is None or not np.array_equal(last[0], gaps):
-            places = scipy.ndimage.distance_transform_edt(
-                gaps, return_distances=False, return_indices=True
-            )
-            last = self._last = gaps, np.ravel_multi_index(tuple(places), gaps.shape).ravel()
+            last = self._last = gaps, nearest_pixels(gaps)
         return last[1]
+
+
+def nearest_pixels(gaps: np.ndarray) -> np.ndarray:
+    """The flat index of each gap, and that of the nearest pixel that is none: (2, gaps)."""
+    if gaps.all():
+        return np.zeros((2, 0), np.intp)
+    empty = np.flatnonzero(gaps)
+    rows, columns = (np.flatnonzero(~gaps.all(axis))[[0, -1]] for axis in (1, 0))
+    if gaps[rows[0] : rows[1] + 1, columns[0] : columns[1] + 1].any():
+        found = scipy.ndimage.distance_transform_edt(gaps, None, False, return_indices=True)
+        row, column = found.reshape(2, -1)[:, empty]
+    else:  # the field of view is a rectangle, as it is unless the overlay is turned
+        row, column = np.divmod(empty, gaps.shape[1])
+        row, column = row.clip(*rows), column.clip(*columns)
+    return np.stack([empty, row * gaps.shape[1] + column])

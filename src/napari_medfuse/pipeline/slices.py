@@ -109,12 +109,10 @@ class SliceFuser:
     def write(self, sources: Sources, images: Sequence[np.ndarray]) -> None:
         """Fuse into (H, W, channels) arrays, which are `uint8` or float32."""
         base, overlay, opacity, _ = sources
-        greys = [colour.luminance(each, self.method.luminance) for each in (base, overlay)]
         if sources.lack_overlay:
-            fused = greys[0]
+            fused = base[:, :1]
         else:
-            given = self.luminances(sources._replace(base=greys[0], overlay=greys[1]))
-            fused = self.turn.back(self.method.fuse(*given, self.options))
+            fused = self.turn.back(self.method.fuse(*self.luminances(sources), self.options))
         mix = self.method.colour_mix(self.options) if self.method.colour_mix else (0.5, 0.0)
         eight_bit = images[0].dtype == np.uint8
         for rows in row_blocks(*self.pair.slice_shape):
@@ -123,8 +121,9 @@ class SliceFuser:
             if images[0].shape[-1] == 3:
                 from napari_medfuse.pipeline.painting import Source, paint  # it loads numba
 
-                both = Source(base[at], greys[0][at]), Source(overlay[at], greys[1][at])
-                block = paint(fused[at], *both, shown, mix, eight_bit)
+                weights = self.method.luminance
+                both = [Source(x[at], colour.luminance(x[at], weights)) for x in (base, overlay)]
+                block = paint(fused[at], both[0], both[1], shown, mix, eight_bit)
             else:
                 block = fused[at].clamp(0, 1)
                 block = (block if shown is None else base[at].lerp(block, shown)).movedim(1, 3)
