@@ -196,7 +196,12 @@ def _synthesise(groups: Iterable[tuple[Tensor, Tensor]], width: int) -> Tensor:
             spectra *= responses
         return reduce(Tensor.add_, spectra.split(1, -3))
 
-    return image_of(reduce(Tensor.add_, starmap(filtered, groups)), width)
+    spectra = starmap(filtered, groups)
+    total = next(spectra)
+    for spectrum in spectra:
+        total += spectrum
+        del spectrum  # or it would be held while the next is made
+    return image_of(total, width)
 
 
 def decompose(images: Tensor, levels: Sequence[int]) -> tuple[Tensor, list[Tensor]]:

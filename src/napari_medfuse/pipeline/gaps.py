@@ -39,7 +39,7 @@ class GapFiller:
 def nearest_pixels(gaps: np.ndarray) -> np.ndarray:
     """The flat index of each gap, and that of the nearest pixel that is none: (2, gaps)."""
     if gaps.all():
-        return np.zeros((2, 0), np.intp)
+        return np.zeros((2, 0), np.int32)
     empty = np.flatnonzero(gaps)
     rows, columns = (np.flatnonzero(~gaps.all(axis))[[0, -1]] for axis in (1, 0))
     if gaps[rows[0] : rows[1] + 1, columns[0] : columns[1] + 1].any():
@@ -48,4 +48,4 @@ def nearest_pixels(gaps: np.ndarray) -> np.ndarray:
     else:  # the field of view is a rectangle, as it is unless the overlay is turned
         row, column = np.divmod(empty, gaps.shape[1])
         row, column = row.clip(*rows), column.clip(*columns)
-    return np.stack([empty, row * gaps.shape[1] + column])
+    return np.stack([empty, row * gaps.shape[1] + column], dtype=np.int32)

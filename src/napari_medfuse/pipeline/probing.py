@@ -92,7 +92,9 @@ def _probe_slice(fuser: SliceFuser, number: int, seed: int) -> Iterator[Lesion]:
         for each in sources[:2]
     ]
 
-    opacity = None if sources.opacity is None else sources.opacity[0, 0, ..., None].cpu().numpy()
+    opacity = (
+        None if sources.opacity is None else sources.opacity[0, 0, ..., None].float().cpu().numpy()
+    )
     rounds = [(side, scatter(places, _LESIONS_A_SOURCE, random)) for side in (0, 1)]
     yield from try_lesions(fuser, number, clean, lambda _, levels: Picture(levels, opacity), rounds)
 

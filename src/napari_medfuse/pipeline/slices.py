@@ -31,7 +31,7 @@ class Sources(NamedTuple):
     base: Tensor
     overlay: Tensor
     opacity: Tensor | None
-    """The overlay's, if it is not opaque throughout."""
+    """The overlay's, if it is not opaque throughout: bool, unless it is anywhere translucent."""
     gaps: Tensor | None
     """Where that is 0. It stays on the CPU, so that nothing waits to read it back from a GPU."""
 
@@ -95,7 +95,10 @@ class SliceFuser:
             return Sources(base, overlay, None, None)
         opaque = np.ones((*self.pair.slice_shape, 1), np.float32)
         opacity = upload((opaque if p.opacity is None else p.opacity for p in overlays), _CPU)
-        return Sources(base, overlay, opacity.to(self.device), opacity == 0)
+        gaps = opacity == 0
+        if np.array_equal(opacity, covered := ~gaps):
+            opacity = covered  # a quarter of the memory
+        return Sources(base, overlay, opacity.to(self.device), gaps)
 
     def luminances(self, sources: Sources) -> tuple[Tensor, Tensor]:
         """What the method is given. `turn.back` lays its answer on the sources."""
@@ -117,7 +120,7 @@ class SliceFuser:
         eight_bit = images[0].dtype == np.uint8
         for rows in row_blocks(*self.pair.slice_shape):
             at = np.s_[:, :, rows]
-            shown = None if opacity is None else opacity[at]
+            shown = None if opacity is None else opacity[at].float()
             if images[0].shape[-1] == 3:
                 from napari_medfuse.pipeline.painting import Source, paint  # it loads numba
 
