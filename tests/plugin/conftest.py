@@ -34,6 +34,9 @@ def viewer(request, qtbot, monkeypatch):
     from napari.components import ViewerModel
     from napari.qt.threading import WorkerBase
 
+    # Or a job's thread may collect an earlier window, and deleting its OpenGL context there leaves
+    # Qt with a pointer that crashes it at exit.
+    gc.collect()
     # Rehearsals would run the methods that tests replace.
     monkeypatch.setattr("napari_medfuse.plugin.warm_up.rehearse", lambda *_: None)
     has_window = "window" in request.fixturenames
