@@ -18,6 +18,7 @@ def _cheap_collections():
     gc.freeze()
     with patch("napari_medfuse.plugin.heap.gc"):  # which would undo this; test_waiting.py has it
         yield
+    gc.collect()  # the last test's window, as in `viewer`
     gc.unfreeze()
 
 
