@@ -29,7 +29,7 @@ class LgcaCaeOptions:
     """Add back the fine detail that the autoencoder loses. Off is the paper's rule."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is float32, but holds a huge image's features in float16. bfloat16, on a CPU that has
-    it, moves most pixels by under 3 grey levels, and a rare one by 10."""
+    it, moves most pixels by under 3 grey levels, and a rare one by about 8."""
     weights: WeightsFile = None
     """Weights that you trained: their name or their file. The default is the shipped ones."""
 
